@@ -1,0 +1,28 @@
+# The libraries of every rule, for `--software-deployment-method conda`. Jobs load showtell itself
+# from the installation that planned them.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.12
+  - openjdk=11
+  - pip
+  - pip:
+      - charset-normalizer>=3.3
+      - filelock>=3.25
+      - h5py>=3.11
+      - huggingface-hub>=1.0
+      - jinja2>=3.1
+      - matplotlib>=3.8
+      - numpy>=2.0
+      - openpyxl>=3.1
+      - pillow>=11.3
+      - platformdirs>=4
+      - pycocoevalcap==1.2
+      - pydantic>=2.11,<3
+      - pyyaml>=6
+      - safetensors>=0.4
+      - spacy>=3.8,<4
+      - timm>=1.0.20
+      - torch>=2.9
+      - torchvision>=0.24
+      - tqdm>=4.66
+      - transformers>=5,<6

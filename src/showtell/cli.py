@@ -1,0 +1,108 @@
+"""The command line. Each command's code is imported only when it runs, to keep `--help` quick."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from showtell import __version__
+from showtell.errors import exit_on_error
+
+METRICS = ("bleu", "meteor", "rouge", "cider", "spice")
+# These hand their arguments on as they are.
+PASS_THROUGH = {"run": "workspace", "fetch": "workspace", "stage": "stage"}
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="showtell", description="Image captioning, end to end.")
+    top.add_argument("--version", action="version", version=f"showtell {__version__}")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, module: str, help: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=help, description=help)
+        sub.set_defaults(call=(module, name.replace("-", "_")))
+        return sub
+
+    add = command("init", "workspace", "make a working folder; nothing is overwritten").add_argument
+    add("folder", type=Path, metavar="DIR")
+
+    add = command("run", "workspace", "run the workflow here").add_argument
+    add("arguments", nargs="*", metavar="ARGUMENT", help="targets and options, for snakemake")
+
+    add = command("fetch", "workspace", "download all that these targets need").add_argument
+    add("arguments", nargs="+", metavar="TARGET", help="options pass to snakemake")
+
+    add = command("check", "check", "read captions as the pipeline would").add_argument
+    add("captions", nargs="+", metavar="CAPTIONS", help="files, or a folder of x.jpg and x.txt")
+    add("--images", action="append", default=[], metavar="DIR", help="check the photos too")
+    add("--model", default="m2-small", help="whose word settings apply (default: %(default)s)")
+    add("--language", default="en", help="a spaCy language code (default: %(default)s)")
+    add("--dump", action="store_true", help="print what was read as JSON Lines")
+
+    add = command("caption", "caption", "caption photos with a trained model").add_argument
+    add("model", type=Path, metavar="MODEL", help="a model folder")
+    add("images", nargs="+", metavar="IMAGE_OR_DIR")
+    add("--beam", type=positive, metavar="N", help="default: the model's own")
+    add("--must-say", action="append", default=[], metavar="WORD", help="force a word or phrase")
+    add("--attention", type=Path, metavar="DIR", help="write a figure for each photo here")
+    add("--json", action="store_true", dest="as_json", help="print JSON Lines")
+    add("--out", type=Path, metavar="FILE", help="a .csv or .jsonl; goes on where it stopped")
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add("--precision", default="float32", choices=("float32", "bfloat16"), help="of the search")
+
+    add = command("score", "score", "score any system's captions").add_argument
+    add("--references", type=Path, required=True, metavar="FILE")
+    add("--predictions", type=Path, required=True, metavar="FILE")
+    add("--baseline", type=Path, metavar="FILE", help="other predictions, for a paired test")
+    add("--metrics", nargs="+", choices=METRICS, default=METRICS, help="default: all")
+    add("--language", default="en", help="a spaCy language code (default: %(default)s)")
+    add("--per-image", type=Path, metavar="FILE", help="write each image's scores as JSON")
+    add("--json", action="store_true", dest="as_json", help="print the report as JSON")
+
+    add = command("show", "score", "print reports' scores and a few captions").add_argument
+    add("reports", nargs="+", type=Path, metavar="REPORT")
+
+    add = command("import-m2", "models", "convert a checkpoint of the M2 authors").add_argument
+    add("checkpoint", type=Path, metavar="CHECKPOINT")
+    add("--vocab", type=Path, required=True, metavar="FILE", help="their vocab.pkl")
+    add("--out", type=Path, required=True, metavar="DIR", help="the model folder to make")
+
+    add = command("env", "workspace", "create a conda environment under .conda/").add_argument
+    add("name", choices=("detectron2", "java"))
+
+    add = command("clean", "clean", "list the saved work that nothing uses any more").add_argument
+    add("--delete", action="store_true", help="and delete it")
+    add("--unfinished", action="store_true", help="count runs that could still go on as unused")
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in PASS_THROUGH and (rest or name == "run") and rest not in (["-h"], ["--help"]):
+        options: dict = {"call": (PASS_THROUGH[name], name), "arguments": rest}
+    else:
+        options = vars(parser().parse_args(argv))
+    module, function = options.pop("call")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    warnings.filterwarnings("ignore", module="PIL")  # its limits and EXIF remarks; we have ours
+
+    from showtell.progress import start_logging
+
+    start_logging()
+    with exit_on_error():
+        try:
+            getattr(import_module(f"showtell.commands.{module}"), function)(**options)
+        except BrokenPipeError:  # `| head` has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,51 @@
+"""Working folders: making one, running the workflow in it, and giving it what it needs."""
+
+import logging
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from showtell.errors import ShowtellError
+from showtell.files import project_folder, write_bytes
+
+# The rules that use the network.
+FETCHING = ("download", "download_photos", "weights", "word_vectors", "spice_jars")
+
+log = logging.getLogger(__name__)
+
+
+def init(folder: Path) -> None:
+    project = project_folder()
+    for pattern in ("config/config.yaml", "profiles/*/*", "envs/*.yaml"):
+        for source in sorted(project.glob(pattern)):
+            target = folder / source.relative_to(project)
+            if os.path.lexists(target):
+                log.info("kept %s", target)
+            else:
+                write_bytes(target, source.read_bytes())
+    print(f"Describe your data in {folder / 'config/config.yaml'}, then `showtell run` there.")
+
+
+def run(arguments: list[str]) -> None:
+    snakefile = str(project_folder() / "Snakefile")
+    os.execv(
+        sys.executable, [sys.executable, "-m", "snakemake", *arguments, "--snakefile", snakefile]
+    )
+
+
+def fetch(arguments: list[str]) -> None:
+    run([*arguments, "--cores", "2", "--until", *FETCHING])
+
+
+def env(name: str) -> None:
+    tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if not tool:
+        raise ShowtellError("found no micromamba, mamba or conda. Install one, and run this again.")
+    file, prefix = Path("envs", f"{name}.yaml"), Path(".conda", name).absolute()
+    file = file if file.exists() else project_folder() / file
+    command = [tool, "env", "create", "--yes", "--prefix", str(prefix), "--file", str(file)]
+    if subprocess.run(command, stdout=sys.stderr).returncode:
+        raise ShowtellError(f"{Path(tool).name} could not create {prefix} from {file}; see above.")
+    print(prefix)

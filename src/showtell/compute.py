@@ -1,0 +1,168 @@
+"""Every choice that depends on the processor. The networks are plain torch, and know of none."""
+
+import logging
+import os
+import platform
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import filelock
+import torch
+from torch import Tensor, nn
+
+from showtell.errors import ShowtellError
+
+M = TypeVar("M", bound=nn.Module)
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+CPU = torch.device("cpu")
+
+log = logging.getLogger(__name__)
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, number = name.partition(":")
+    if kind not in ("cpu", "cuda") or (number and not number.isdigit()):
+        raise ShowtellError(f"device '{name}' is unknown: choose auto, cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise ShowtellError(
+            f"device '{name}' was asked for, but torch finds {torch.cuda.device_count()} GPUs "
+            "here. Check the driver and the job's GPU request, or choose the device cpu."
+        )
+    return torch.device(name)
+
+
+@contextmanager
+def claim_device(name: str, locks: Path = Path("work/gpus")) -> Iterator[torch.device]:
+    """The device for a job: the CPU, or a GPU that no other job of this folder has."""
+    device = pick_device(name)
+    if device.type == "cpu":
+        log.info("running on %s", describe(device))
+        yield device
+        return
+    locks.mkdir(parents=True, exist_ok=True)
+    while True:
+        for index in range(torch.cuda.device_count()):
+            lock = filelock.FileLock(locks / str(torch.cuda.get_device_properties(index).uuid))
+            try:
+                held = lock.acquire(blocking=False)
+            except filelock.Timeout:
+                continue
+            with held:
+                torch.cuda.set_device(index)
+                log.info("running on GPU %d, %s", index, torch.cuda.get_device_name(index))
+                yield torch.device("cuda", index)
+            return
+        time.sleep(1)
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware: emulated bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def mixed_precision(device: torch.device, precision: str) -> AbstractContextManager[Any]:
+    enabled = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def _prefers_onednn(device: torch.device) -> bool:
+    """torch's float32 products go to MKL, which is far slower than oneDNN on AMD processors."""
+    return (
+        device.type == "cpu"
+        and not os.environ.get("SHOWTELL_PLAIN")
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    )
+
+
+def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class _OneDnnProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _onednn(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        for_x, _, for_bias = ctx.needs_input_grad
+        rows, inputs = grad.flatten(0, -2), x.flatten(0, -2)
+        # oneDNN copies a transposed left operand, so the narrower one goes left.
+        if rows.size(1) <= inputs.size(1):
+            for_weight = _onednn(rows.T, inputs.T)
+        else:
+            for_weight = _onednn(inputs.T, rows.T).T
+        return (
+            _onednn(grad, weight.T) if for_x else None,
+            for_weight,
+            rows.sum(0) if for_bias else None,
+        )
+
+
+class _OneDnnLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        if torch.is_autocast_enabled("cpu"):  # bfloat16 goes to oneDNN by itself
+            return super().forward(x)
+        return _OneDnnProduct.apply(x, self.weight, self.bias)
+
+
+class _PackedLinear(nn.Linear):
+    packed: Tensor  # the weight in oneDNN's blocked layout
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _onednn(x, self.packed, self.bias)
+
+
+class _BitDropout(nn.Dropout):
+    """Cuts four masks from each random number, where torch's CPU dropout draws one for each."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p):
+            return x
+        bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
+        keep = draws.ge_(round(self.p * 2**16) - 2**15)
+        return x * keep.to(x.dtype).mul_(1 / (1 - self.p))
+
+
+def for_training(module: M, device: torch.device) -> M:
+    """Move a module, and give its layers the fastest kernels. Its weights keep their names."""
+    module.to(device)
+    if _prefers_onednn(device):
+        faster: dict[type, type] = {nn.Linear: _OneDnnLinear, nn.Dropout: _BitDropout}
+        for layer in module.modules():
+            layer.__class__ = faster.get(type(layer), type(layer))
+    return module
+
+
+def for_inference(module: M, device: torch.device, precision: str = "float32") -> M:
+    """The same for weights that will never change again."""
+    if precision not in DTYPES:
+        raise ShowtellError(f"precision '{precision}' is unknown: choose {' or '.join(DTYPES)}.")
+    if precision == "bfloat16" and not has_bfloat16(device):
+        log.warning("warning: %s has no bfloat16, so float32 would be faster", describe(device))
+    module.to(device, DTYPES[precision]).eval().requires_grad_(False)
+    pack = _prefers_onednn(device) and (precision == "float32" or has_bfloat16(device))
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last)
+        elif pack and type(layer) in (nn.Linear, _OneDnnLinear):
+            layer.__class__ = _PackedLinear
+            layer.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 64)
+    return module

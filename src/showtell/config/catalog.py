@@ -1,0 +1,205 @@
+"""Presets and users' settings, merged and checked as a whole before anything runs."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from showtell.config.data import Dataset, Extractor
+from showtell.config.model import Model
+from showtell.config.section import Amount, Section, Several, Whole, explain
+from showtell.errors import ShowtellError, refuse, suggest
+from showtell.files import read_text
+
+NAME = r"[a-z0-9][a-z0-9-]*"
+USER_FILE = Path("config/config.yaml")
+MAX_SETTINGS_BYTES = 1 << 20
+S = TypeVar("S", bound=Section)
+
+
+class Comparison(Section):
+    models: Several[str]
+    """The first is the baseline of the significance tests."""
+    seeds: Several[Whole] = []
+    """Each model is trained with each; by default only with its own."""
+
+
+class Top(Section):
+    datasets: dict[str, Any] = {}
+    """Data sets by name."""
+    extractors: dict[str, Any] = {}
+    """Extractors by name."""
+    models: dict[str, Any] = {}
+    """Models by name."""
+    compare: dict[str, Any] = {}
+    """Comparisons, by the name of their data set."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a GPU where a job finds one."""
+    save_seconds: Amount = 300
+    """Time between saves of the training state within an epoch."""
+
+
+KINDS: dict[str, type[Section]] = {
+    "datasets": Dataset,
+    "extractors": Extractor,
+    "models": Model,
+    "compare": Comparison,
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML would keep the last in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"'{key.value}' appears twice; merge the two"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+            if key.tag != "tag:yaml.org,2002:merge":
+                key.tag = "tag:yaml.org,2002:str"  # a data set may be called 2024 or no
+        return super().construct_mapping(node, deep)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.load(read_text(path, MAX_SETTINGS_BYTES), _Loader) or {}
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ShowtellError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ShowtellError(f"{path}: not valid YAML: {error}.") from None
+    if not isinstance(settings, dict):
+        raise ShowtellError(f"{path}: expected `key: value` settings, such as `datasets:`.")
+    return settings
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Key by key; lists replace, and so does a network of another kind."""
+    merged = dict(base)
+    for key, new in changes.items():
+        old = merged.get(key)
+        both = isinstance(old, Mapping) and isinstance(new, Mapping)
+        if both and new.get("kind", old.get("kind")) == old.get("kind"):  # type: ignore[union-attr]
+            new = merge(old, new)  # type: ignore[arg-type]
+        merged[key] = new
+    return merged
+
+
+class Catalog:
+    """Every named data set, extractor, model and comparison."""
+
+    def __init__(self, *overrides: Mapping[str, Any]) -> None:
+        presets = read_settings(Path(__file__).with_name("presets.yaml"))
+        # A heading with nothing under it changes nothing.
+        self.layers = [
+            {key: value for key, value in layer.items() if value is not None}
+            for layer in (presets, *overrides)
+        ]
+        top: dict[str, Any] = {}
+        for layer in self.layers:
+            top = merge(top, layer)
+        problems = []
+        try:
+            self.top = Top.model_validate(top)
+        except ValidationError as error:
+            problems = explain(error, Top, "")
+        if all(isinstance(layer.get(kind, {}), Mapping) for layer in self.layers for kind in KINDS):
+            problems += dict.fromkeys(self._problems())
+        refuse("the settings have mistakes", problems, "docs/settings.md lists every setting.")
+
+    @classmethod
+    def here(cls, overrides: Mapping[str, Any]) -> "Catalog":
+        """The working folder's settings, under those of the command line."""
+        return cls(read_settings(USER_FILE) if USER_FILE.exists() else {}, overrides)
+
+    def names(self, kind: str) -> list[str]:
+        return list(dict.fromkeys(name for layer in self.layers for name in layer.get(kind, {})))
+
+    def dataset(self, name: str) -> Dataset:
+        return self._build(Dataset, "datasets", name)
+
+    def extractor(self, name: str) -> Extractor:
+        return self._build(Extractor, "extractors", name)
+
+    def model(self, name: str, dataset: str = "") -> Model:
+        return self._build(Model, "models", name, dataset)
+
+    def comparison(self, dataset: str) -> Comparison:
+        if dataset not in self.names("compare"):
+            raise ShowtellError(f"add `compare: {{{dataset}: {{models: [...]}}}}` to the settings")
+        return self._build(Comparison, "compare", dataset)
+
+    def _build(self, section: type[S], kind: str, name: str, dataset: str = "") -> S:
+        try:
+            return section.model_validate(self._entry(kind, name, dataset, ()))
+        except ValidationError as error:
+            raise ShowtellError("\n".join(explain(error, section, f"{kind}.{name}"))) from None
+
+    def _entry(self, kind: str, name: str, dataset: str, heirs: tuple[str, ...]) -> dict[str, Any]:
+        """An entry's own settings, laid over those of its base."""
+        if name in heirs:
+            raise ShowtellError(f"{kind}.{name}: its `base:` leads back to itself")
+        entries = [layer[kind][name] or {} for layer in self.layers if name in layer.get(kind, {})]
+        if not entries:
+            if kind == "models" and (seeded := re.fullmatch(r"(.+)-seed(\d+)", name)):
+                return self._entry(kind, seeded[1], dataset, heirs) | {"seed": seeded[2]}
+            place = f"{kind}.{heirs[-1]}.base: " if heirs else ""
+            raise ShowtellError(f"{place}no '{name}' in {kind}; {suggest(name, self.names(kind))}")
+        if not all(isinstance(entry, Mapping) for entry in entries):
+            raise ShowtellError(f"{kind}.{name}: expected `key: value` settings under it")
+        bases = [str(entry["base"]) for entry in entries if entry.get("base", name) != name]
+        merged = self._entry(kind, bases[-1], dataset, (*heirs, name)) if bases else {}
+        for entry in entries:
+            own = {key: value for key, value in entry.items() if key != "base"}
+            special = own.pop("per_dataset", {}) if kind == "models" else {}
+            if not (isinstance(special, Mapping) and all(map(_is_mapping, special.values()))):
+                raise ShowtellError(f"{kind}.{name}.per_dataset: expected settings by data set")
+            merged = merge(merge(merged, own), special.get(dataset, {}))
+        return merged
+
+    def _problems(self) -> Iterator[str]:
+        for kind, section in KINDS.items():
+            for name in self.names(kind):
+                if not re.fullmatch(NAME, str(name)):
+                    yield f"{kind}.{name}: names are lower-case letters, digits and hyphens"
+                try:
+                    self._build(section, kind, name)
+                    for dataset in self._special_cases(name) if kind == "models" else ():
+                        self.model(name, dataset)
+                except ShowtellError as error:
+                    yield from str(error).splitlines()
+                    continue
+                for key, target_kind, target in self._references(kind, name):
+                    known = self.names(target_kind)
+                    if not {target, re.sub(r"-seed\d+$", "", target)} & set(known):
+                        hint = suggest(target, known)
+                        yield f"{kind}.{name}{key}: no '{target}' in {target_kind}; {hint}"
+
+    def _special_cases(self, model: str) -> list[str]:
+        entries = [layer.get("models", {}).get(model) or {} for layer in self.layers]
+        return [dataset for entry in entries for dataset in entry.get("per_dataset", {})]
+
+    def _references(self, kind: str, name: str) -> Iterator[tuple[str, str, str]]:
+        """The other entries that this one names, as (key, their kind, their name)."""
+        if kind == "datasets" and (teacher := self.dataset(name).train_on):
+            yield ".train_on", "datasets", teacher
+        if kind == "compare":
+            yield "", "datasets", name
+            yield from ((".models", "models", m) for m in self.comparison(name).models)
+        if kind == "models":
+            model = self.model(name)
+            yield from ((".ensemble", "models", member) for member in model.ensemble)
+            yield from ((".per_dataset", "datasets", d) for d in self._special_cases(name))
+            if model.extractor:
+                yield ".extractor", "extractors", model.extractor
+            if constraints := model.decode.constraints:
+                yield ".decode.constraints.detector", "extractors", constraints.detector
+
+
+def _is_mapping(value: object) -> bool:
+    return isinstance(value, Mapping)

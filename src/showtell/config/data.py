@@ -1,0 +1,145 @@
+"""Settings of data sets and extractors."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from showtell.config.section import Amount, Count, Section, Several, Share
+
+Metric = Literal["bleu", "meteor", "rouge", "cider", "spice"]
+Precision = Literal["float32", "bfloat16"]
+SPLITS = ("train", "val", "test")
+
+
+class Download(Section):
+    url: str | None = None
+    """Where the file is. With none, `note` says how to get it."""
+    holds: Literal["captions", "photos", "features"] = "photos"
+    """A run fetches only what it needs."""
+    sha256: str = ""
+    """The file's SHA-256, or the start of it."""
+    gigabytes: Amount = 0
+    """Its size, for the disk estimate."""
+    note: str = ""
+    """Shown when it cannot be downloaded."""
+
+
+class Splits(Section):
+    train: str | None = None
+    """A file that lists the training images."""
+    val: str | None = None
+    """The same for validation."""
+    test: str | None = None
+    """The same for the test."""
+
+
+class Dataset(Section):
+    images: Several[str] = []
+    """Folders of photos, searched recursively. Imported features need none."""
+    captions: Several[str] = []
+    """Caption files, or folders with `x.txt` beside each `x.jpg`."""
+    splits: Splits = Splits()
+    """By default the caption file's, else 80/10/10 by a hash of the names."""
+    root: str | None = None
+    """Your copy of a built-in set. Its files and photos are found at any depth."""
+    train_on: str | None = None
+    """Makes this a test-only set, decoded by that set's models."""
+    language: str = "en"
+    """A spaCy language code."""
+    skip_bad_images: bool = False
+    """Leave out missing and broken images, and count them in the report."""
+    metrics: Several[Metric] = ["bleu", "meteor", "rouge", "cider", "spice"]
+    """What its reports hold."""
+    shards: Annotated[int, Field(ge=1, le=1000)] = 4
+    """Jobs that share the cropping and the extraction."""
+    size: Count | None = None
+    """About how many images there are, to size cluster jobs before a download."""
+    downloads: dict[str, Download] = {}
+    """Its published files, by name."""
+    photo_urls: bool = False
+    """Download each photo from the `coco_url` in the caption file."""
+    scenes: Annotated[int, Field(ge=10, le=2000)] | None = None
+    """Generate this many scenes, as `demo` does."""
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if not (self.images or self.captions or self.root or self.downloads or self.scenes):
+            raise ValueError("give it `images:` and `captions:`, or a `root:`")
+        return self
+
+
+class Crop(Section):
+    fit: Literal["centre", "whole"] = "centre"
+    """Cut out the middle, or squash the whole photo."""
+    size: Annotated[int, Field(ge=16, le=2048)] = 224
+    """The side of the square that the backbone sees."""
+    resize: Count | None = None
+    """The short side before a centre crop; by default `size` × 8/7."""
+
+    @property
+    def short_side(self) -> int:
+        return self.resize or self.size * 8 // 7
+
+    @property
+    def name(self) -> str:
+        return f"{self.fit}-{self.size}" + f"-{self.short_side}" * (self.fit == "centre")
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.fit == "centre" and self.resize and self.resize < self.size:
+            raise ValueError(f"resize ({self.resize}) must be at least size ({self.size})")
+        return self
+
+
+class Regions(Section):
+    short_side: Annotated[int, Field(ge=32)] = 600
+    """The photo is scaled to this short side,"""
+    long_side: Annotated[int, Field(ge=32)] = 1000
+    """unless its long side would pass this."""
+    proposals: Count = 300
+    """Boxes that a Faster R-CNN examines."""
+    overlap: Share = 0.3
+    """The IoU of class-wise non-maximum suppression."""
+    confidence: Share = 0.2
+    """Regions this confident are kept,"""
+    least: Count = 10
+    """but at least this many,"""
+    most: Count = 100
+    """and at most this many."""
+
+
+class Extractor(Section):
+    backbone: str | None = None
+    """For a grid: `vgg19`, or a timm or transformers model by its Hugging Face name or folder."""
+    detector: Literal["frcnn", "detectron2", "detr"] | None = None
+    """For regions."""
+    from_: Several[str] = Field([], alias="from")
+    """For features that you have: files or folders."""
+    weights: str | None = None
+    """A file, folder, URL or Hugging Face name, in place of the published weights."""
+    crop: Crop | None = None
+    """By default the backbone's own."""
+    grid: Count | None = None
+    """Pool the map to this many cells a side."""
+    summary: bool = False
+    """Add the class or pooled token as a last row."""
+    regions: Regions = Regions()
+    """The bottom-up rule."""
+    precision: Precision = "float32"
+    """Of a backbone's arithmetic. Stores are always float16."""
+    python: str | None = None
+    """An interpreter from another environment, to extract with."""
+    downloads: dict[str, Download] = {}
+    """Published features, by name."""
+
+    @property
+    def imported(self) -> bool:
+        return bool(self.from_ or self.downloads)
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if [bool(self.backbone), bool(self.detector), self.imported].count(True) != 1:
+            raise ValueError("give exactly one of `backbone:`, `detector:` and `from:`")
+        if self.precision != "float32" and not self.backbone:
+            raise ValueError("only a `backbone:` has a choice of precision")
+        return self

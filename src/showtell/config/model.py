@@ -1,0 +1,219 @@
+"""Settings of a model: its network, words, two training stages and search."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from showtell.config.data import Precision
+from showtell.config.section import Amount, Auto, Count, Rate, Section, Several, Share, Whole
+
+MAX_STEPS = 256
+Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
+Beam = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Attend(Section):
+    kind: Literal["attend"] = "attend"
+    """Show, Attend and Tell."""
+    attention: Literal["soft", "hard"] = "soft"
+    """A weighted mean of the rows, or one sampled row."""
+    embedding: Count = 512
+    """Width of a word and of the deep output."""
+    lstm: Count = 1800
+    """Width of the LSTM."""
+    attention_width: Count = 512
+    """Width of the attention MLP."""
+    dropout: Rate = 0.5
+    """On the initial layer, the hidden state and the deep output."""
+    rows: Count | None = None
+    """Read only an image's first rows."""
+    normalize: bool = False
+    """Layer-normalise each row first, which the paper does not."""
+
+
+class Meshed(Section):
+    kind: Literal["meshed"] = "meshed"
+    """The Meshed-Memory Transformer."""
+    width: Count = 512
+    """d in the paper."""
+    heads: Count = 8
+    """Attention heads."""
+    feedforward: Count = 2048
+    """Inner width of the feed-forward layers."""
+    encoder_layers: Count = 3
+    """N in the paper."""
+    decoder_layers: Count = 3
+    """Layers of the decoder."""
+    memory: Whole = 40
+    """Learned rows in each encoder layer; 0 for none."""
+    connection: Literal["sigmoid", "softmax", "one-to-one", "last"] = "sigmoid"
+    """The mesh with either gate, layer i to layer i, or the last encoder layer alone."""
+    dropout: Rate = 0.1
+    """After the stem and in every sublayer."""
+    rows: Count | None = 50
+    """Read only an image's first rows."""
+    unmasked: bool = False
+    """Pad to `rows` with zeros and attend to them, as the authors' checkpoints expect."""
+    positions: Count = MAX_STEPS + 1
+    """Rows of the position table."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.width % self.heads or self.width % 2:
+            raise ValueError(f"width {self.width} must be even and a multiple of heads")
+        if self.connection == "one-to-one" and self.encoder_layers != self.decoder_layers:
+            raise ValueError("one-to-one needs as many encoder_layers as decoder_layers")
+        if self.unmasked and not self.rows:
+            raise ValueError("unmasked needs `rows:`")
+        return self
+
+
+class Text(Section):
+    min_count: Count | Auto = 5
+    """Words rarer than this in training are unknown. `auto` is 1 to 5, by the data's size."""
+    vocabulary: Count | None = None
+    """Keep only this many of the commonest words."""
+    max_words: Annotated[int, Field(ge=1, lt=MAX_STEPS)] | Auto = 53
+    """Training captions are cut here. `auto` leaves 99% whole."""
+    captions_per_image: Count | None = None
+    """Train on only the first captions of each image."""
+
+
+class Train(Section):
+    epochs: Count | Auto = 100
+    """At most. `auto` gives small data more of them."""
+    patience: Count | None = 5
+    """Stop after this many epochs without a better validation score."""
+    select_by: Literal["cider", "bleu"] = "cider"
+    """That score. BLEU is BLEU-4 without the brevity penalty."""
+    beam: Beam = 5
+    """For validation."""
+    batch: Count = 50
+    """Captions a step."""
+    batching: Literal["image", "length", "caption"] = "image"
+    """An image with all its captions, captions of one length, or any captions."""
+    mean_over: Literal["words", "captions"] = "words"
+    """What a step's summed loss is divided by."""
+    optimizer: Literal["adam", "rmsprop"] = "adam"
+    """RMSProp is centred, with decay 0.95 and momentum 0.9."""
+    rate: Annotated[float, Field(gt=0)] = 2e-4
+    """The peak learning rate; under `noam`, a factor on the paper's formula."""
+    schedule: Literal["constant", "noam", "cosine"] = "constant"
+    """How the rate moves after the warm-up."""
+    warmup: Whole | Auto = 0
+    """Steps. `auto` is a twentieth of all."""
+    beta2: Rate = 0.999
+    """Adam's."""
+    weight_decay: Amount = 0
+    """Decoupled under Adam."""
+    clip: Annotated[float, Field(gt=0)] | None = None
+    """A limit on the gradient's norm."""
+    label_smoothing: Rate = 0
+    """The share of each target that is spread over all words."""
+    average: Rate = 0
+    """Validate and publish a moving average of the weights, with this decay."""
+    attention_penalty: Amount = 0
+    """Lambda of the doubly stochastic penalty, for Show, Attend and Tell."""
+    reinforce: Amount = 0.5
+    """Hard attention: lambda_r."""
+    entropy: Amount = 0.13
+    """Hard attention: lambda_e."""
+    expectation: Share = 0.5
+    """Hard attention: the share of images that use the expectation."""
+    samples: Count = 1
+    """Hard attention: paths sampled for each caption."""
+    precision: Precision | Auto = "auto"
+    """`auto` is mixed bfloat16 where the hardware has it."""
+
+
+class Scst(Section):
+    epochs: Whole = 0
+    """At most; 0 leaves the stage out."""
+    patience: Count | None = 5
+    """Stop after this many epochs without a better validation CIDEr."""
+    batch: Count = 10
+    """Images a step."""
+    beam: Annotated[int, Field(ge=2, le=1000)] = 5
+    """Captions an image, and the validation beam."""
+    steps: Steps | Auto = "auto"
+    """As in `decode`."""
+    rate: Annotated[float, Field(gt=0)] = 5e-6
+    """Adam's learning rate."""
+    average: Rate = 0
+    """As in `train`."""
+    reward_end: bool = True
+    """Count the end token in the reward, so that breaking off does not pay."""
+    precision: Precision | Auto = "auto"
+    """As in `train`."""
+
+
+class Constraints(Section):
+    detector: str
+    """The extractor whose classes must be said."""
+    most: Annotated[int, Field(ge=1, le=4)] = 3
+    """Classes taken from an image, best first."""
+    needed: Count = 2
+    """How many of them a caption must name."""
+    confidence: Share = 0.5
+    """Weaker detections are passed over."""
+    ignore: Several[str] = ["person"]
+    """Classes that are never forced."""
+
+
+class Decode(Section):
+    beam: Beam = 5
+    """The beam's width."""
+    steps: Steps | Auto = "auto"
+    """Words at most, with the end token. `auto` follows `text.max_words`."""
+    length_penalty: Amount = 0
+    """Rank finished captions by log-probability / length to this power."""
+    collapse_repeats: bool = False
+    """Write a word that is repeated in a row once."""
+    allow_unknown: bool = False
+    """Let the search write `<unk>`."""
+    glimpse: Literal["expectation", "argmax", "sample"] = "expectation"
+    """Where hard attention looks."""
+    precision: Precision = "float32"
+    """Of the pipeline's decoding."""
+    constraints: Constraints | None = None
+    """Force detected objects into the caption."""
+
+
+Network = Annotated[Attend | Meshed, Field(discriminator="kind")]
+
+
+class Model(Section):
+    extractor: str | None = None
+    """Whose features it reads."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """`{model}-seed7` sets it to 7."""
+    network: Network | None = None
+    """One of the two networks."""
+    word_vectors: str | None = None
+    """Frozen word vectors: a GloVe-format file or URL, or a Hugging Face text model."""
+    text: Text = Text()
+    """The vocabulary and the training captions."""
+    train: Train = Train()
+    """Cross-entropy training."""
+    scst: Scst = Scst()
+    """Self-critical training."""
+    decode: Decode = Decode()
+    """The search."""
+    init_from: str | None = None
+    """Fine-tune this model folder. Its network is kept, and its vocabulary grows."""
+    weights: str | None = None
+    """Only decode, with this model folder."""
+    ensemble: list[str] = []
+    """Average the log-probabilities of these models."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if [bool(self.init_from), bool(self.weights), bool(self.ensemble)].count(True) > 1:
+            raise ValueError("`init_from:`, `weights:` and `ensemble:` exclude each other")
+        if not (self.network or self.weights or self.ensemble):
+            raise ValueError("give it a `base:`, such as m2-small, or a `network:`")
+        if not (self.extractor or self.ensemble):
+            raise ValueError("give it an `extractor:`")
+        if self.train.attention_penalty and isinstance(self.network, Meshed):
+            raise ValueError("train.attention_penalty belongs to Show, Attend and Tell")
+        return self

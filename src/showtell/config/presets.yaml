@@ -1,0 +1,158 @@
+# Built-in names. config/config.yaml and --configfile add to them and override them key by key.
+
+datasets:
+  demo:
+    scenes: 600
+    shards: 1
+    metrics: [bleu, meteor, rouge, cider]
+  coco:
+    size: 123287
+    shards: 32
+    downloads:
+      karpathy: &karpathy
+        url: http://cs.stanford.edu/people/karpathy/deepimagesent/caption_datasets.zip
+        holds: captions
+      train2014: {url: "http://images.cocodataset.org/zips/train2014.zip", gigabytes: 13}
+      val2014: {url: "http://images.cocodataset.org/zips/val2014.zip", gigabytes: 6}
+  flickr8k:
+    size: 8000
+    downloads:
+      text:
+        url: https://github.com/jbrownlee/Datasets/releases/download/Flickr8k/Flickr8k_text.zip
+        holds: captions
+      photos:
+        url: https://github.com/jbrownlee/Datasets/releases/download/Flickr8k/Flickr8k_Dataset.zip
+        gigabytes: 1
+  flickr30k:
+    size: 31014
+    shards: 8
+    downloads:
+      karpathy: *karpathy
+      photos:
+        note: >-
+          Flickr30k's photos are given on request at https://forms.illinois.edu/sec/229675.
+          Unpack them and set `datasets: {flickr30k: {root: FOLDER}}`.
+  nocaps:
+    size: 4500
+    train_on: coco
+    photo_urls: true
+    downloads:
+      captions:
+        url: https://nocaps.s3.amazonaws.com/nocaps_val_4500_captions.json
+        holds: captions
+
+extractors:
+  vgg19: {backbone: vgg19, crop: &centre {fit: centre, size: 224}}
+  resnet18: {backbone: timm/resnet18.a1_in1k, crop: *centre}
+  resnet50: {backbone: timm/resnet50.a1_in1k, crop: *centre}
+  dinov2-small:
+    backbone: facebook/dinov2-small
+    crop: {fit: whole, size: 224}
+    grid: 4
+    summary: true
+  siglip-base: {base: dinov2-small, backbone: google/siglip-base-patch16-224}
+  frcnn: {detector: frcnn}
+  detectron2: {detector: detectron2, python: .conda/detectron2/bin/python}
+  detr: {detector: detr}
+  bottom-up:
+    downloads:
+      trainval:
+        url: https://storage.googleapis.com/up-down-attention/trainval.zip
+        holds: features
+        gigabytes: 23
+
+models:
+  # Show, Attend and Tell
+  soft:
+    extractor: vgg19
+    network: {kind: attend}
+    text: {min_count: 1, vocabulary: 10000, max_words: 100}
+    train:
+      batch: 64
+      batching: length
+      mean_over: captions
+      select_by: bleu
+      attention_penalty: 0.33
+    per_dataset:
+      flickr8k: {train: {optimizer: rmsprop, rate: 1.0e-4}}
+      coco: {text: {captions_per_image: 5}}
+  hard:
+    base: soft
+    network: {attention: hard}
+    train: {attention_penalty: 0}
+
+  # The Meshed-Memory Transformer
+  m2:
+    extractor: frcnn
+    network: {kind: meshed}
+    train: {schedule: noam, rate: 1, warmup: 10000, beta2: 0.98}
+    scst: {epochs: 100, steps: 20}
+    decode: {steps: 20}
+  m2-paper:
+    base: m2
+    extractor: bottom-up
+    train: {batching: caption}
+    scst: {reward_end: false}
+    decode: {collapse_repeats: true, allow_unknown: true}
+  m2-ensemble:
+    ensemble: [m2, m2-seed1, m2-seed2, m2-seed3]
+    decode: {steps: 20}
+  m2-nocaps:
+    base: m2
+    word_vectors: https://huggingface.co/stanfordnlp/glove/resolve/main/glove.6B.zip#glove.6B.300d.txt
+    decode: {constraints: {detector: frcnn}}
+
+  # Its ablations
+  transformer: {base: m2, network: {connection: last, memory: 0}}
+  m2-one-to-one: {base: m2, network: {connection: one-to-one}}
+  m2-one-to-one-no-memory: {base: m2-one-to-one, network: {memory: 0}}
+  m2-no-memory: {base: m2, network: {memory: 0}}
+  m2-softmax: {base: m2, network: {connection: softmax}}
+
+  # For a laptop
+  soft-small:
+    extractor: dinov2-small
+    network:
+      {kind: attend, embedding: 256, lstm: 384, attention_width: 128, dropout: 0.3, normalize: true}
+    text: &fitted {min_count: auto, max_words: auto}
+    train: &laptop
+      epochs: auto
+      patience: null
+      beam: 3
+      batch: 64
+      batching: length
+      mean_over: captions
+      select_by: bleu
+      schedule: cosine
+      warmup: auto
+      rate: 2.0e-3
+      beta2: 0.98
+      weight_decay: 0.05
+      clip: 10
+      label_smoothing: 0.1
+      attention_penalty: 0.05
+    decode: {length_penalty: 0.7}
+  hard-small:
+    base: soft-small
+    network: {attention: hard}
+    train: {attention_penalty: 0, reinforce: 0.02, entropy: 0.005}
+  m2-small:
+    extractor: dinov2-small
+    network:
+      {kind: meshed, width: 256, heads: 4, feedforward: 512, encoder_layers: 2, decoder_layers: 2,
+       memory: 16, dropout: 0.15}
+    text: *fitted
+    train:
+      epochs: auto
+      patience: null
+      beam: 3
+      batch: 80
+      schedule: cosine
+      warmup: auto
+      rate: 7.0e-4
+      beta2: 0.98
+      weight_decay: 0.05
+      clip: 1
+      label_smoothing: 0.1
+    scst: {epochs: 2, batch: 20, rate: 5.0e-5}
+  m2-siglip: {base: m2-small, extractor: siglip-base}

@@ -1,0 +1,1 @@
+"""Caption files, photo folders and splits, read into one manifest."""

@@ -1,0 +1,1 @@
+"""pycocoevalcap's scorers made safe, the training reward, and significance."""

@@ -1,0 +1,161 @@
+"""All the metrics for one system's captions, and the report that they make."""
+
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.metadata import version
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from showtell.files import FORMAT
+from showtell.metrics.diagnostics import diagnose
+from showtell.metrics.java import NO_JAVA, find_java
+from showtell.metrics.meteor import meteor, meteor_counts
+from showtell.metrics.ngrams import bleu, bleu_counts, cider_counts, rouge_counts
+from showtell.metrics.spice import NoJars, spice_counts
+from showtell.metrics.statistic import Statistic, mean_of
+from showtell.metrics.tokens import plain_tokens, ptb_tokens
+from showtell.text import has_unspaced
+
+# Each reported name, with the scorer whose counts it is made from and the rule that makes it.
+REPORTED: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
+    **{f"Bleu_{n}": ("bleu", partial(bleu, order=n)) for n in range(1, 5)},
+    "METEOR": ("meteor", meteor),
+    "ROUGE_L": ("rouge", mean_of),
+    "CIDEr": ("cider", mean_of),
+    "SPICE": ("spice", mean_of),
+}
+FEW_IMAGES = 10
+
+
+def statistics(counts: dict[str, np.ndarray]) -> dict[str, Statistic]:
+    rules = REPORTED.items()
+    return {name: Statistic(counts[key], rule) for name, (key, rule) in rules if key in counts}
+
+
+@dataclass
+class Scores:
+    captions: list[str]  # tokenised, like the references
+    references: list[list[str]]
+    language: str
+    tokenizer: str
+    counts: dict[str, np.ndarray] = field(default_factory=dict)  # by scorer
+    unavailable: dict[str, str] = field(default_factory=dict)  # by scorer
+    spice_parts: dict[str, float | None] | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def report(self) -> dict[str, Any]:
+        found, sums = statistics(self.counts), self.counts.get("bleu")
+        return {
+            "format": FORMAT,
+            "images": len(self.captions),
+            "metrics": {name: found[name].value if name in found else None for name in REPORTED},
+            "unavailable": {
+                name: self.unavailable[key]
+                for name, (key, _) in REPORTED.items()
+                if name not in found
+            },
+            "bleu_no_penalty": {
+                f"Bleu_{n}": None if sums is None else float(bleu(sums.sum(0), n, penalty=False))
+                for n in range(1, 5)
+            },
+            "spice": self.spice_parts,
+            "intervals": {name: statistic.interval() for name, statistic in found.items()},
+            "diagnostics": diagnose(self.captions, self.language),
+            "provenance": {
+                "tokenizer": self.tokenizer,
+                "references": sum(map(len, self.references)),
+                "pycocoevalcap": version("pycocoevalcap"),
+            },
+            "warnings": self.warnings,
+        }
+
+    def per_image(self, ids: Sequence[int | str]) -> list[dict[str, Any]]:
+        columns = {name: s.per_image.tolist() for name, s in statistics(self.counts).items()}
+        return [
+            {"image_id": id, **{name: column[i] for name, column in columns.items()}}
+            for i, id in enumerate(ids)
+        ]
+
+    def subset(self, chosen: Sequence[int]) -> dict[str, float]:
+        """Some of the images, scored on their own: CIDEr's frequencies are then theirs alone."""
+        counts = {key: values[chosen] for key, values in self.counts.items()}
+        if "cider" in counts:
+            texts = [self.captions[i] for i in chosen], [self.references[i] for i in chosen]
+            counts["cider"] = cider_counts(*texts)
+        return {name: statistic.value for name, statistic in statistics(counts).items()}
+
+    def by_domain(self, domains: Sequence[str | None]) -> dict[str, dict[str, float]]:
+        groups = {
+            d: [i for i, e in enumerate(domains) if e == d] for d in dict.fromkeys(domains) if d
+        }
+        return {
+            d: {"images": len(group), **self.subset(group)} for d, group in sorted(groups.items())
+        }
+
+
+def score(
+    captions: Sequence[str],
+    references: Sequence[Sequence[str]],
+    metrics: Collection[str],
+    language: str = "en",
+) -> Scores:
+    """Score raw captions against their images' raw references."""
+    scores = _tokenised(captions, references, language)
+    for key, _ in REPORTED.values():
+        if key not in metrics:
+            scores.unavailable[key] = f"It was not asked for. Add `{key}` to the metrics."
+        elif key in ("meteor", "spice") and language != "en":
+            scores.unavailable[key] = f"It is for English only, and the language is {language}."
+        elif key in ("meteor", "spice") and not find_java():
+            scores.unavailable[key] = NO_JAVA
+    wanted = set(metrics) - set(scores.unavailable)
+    texts = scores.captions, scores.references
+    with ThreadPoolExecutor(2) as pool:  # the JVMs run beside each other, and beside Python
+        in_java = {"meteor": meteor_counts, "spice": spice_counts}
+        jobs: dict[str, Any] = {k: pool.submit(in_java[k], *texts) for k in wanted & {*in_java}}
+        if "bleu" in wanted:
+            scores.counts["bleu"] = np.stack([*map(bleu_counts, *texts)])
+        if "rouge" in wanted:
+            scores.counts["rouge"] = rouge_counts(*texts)
+        if "cider" in wanted:
+            scores.counts["cider"] = cider_counts(*texts)
+        if "meteor" in wanted:
+            scores.counts["meteor"] = jobs["meteor"].result()
+        if "spice" in wanted:
+            try:
+                scores.counts["spice"], scores.spice_parts = jobs["spice"].result()
+            except NoJars as error:
+                scores.unavailable["spice"] = str(error)
+    if "cider" in wanted and len(captions) < FEW_IMAGES:
+        scores.warnings.append(
+            f"CIDEr means nothing on so few images ({len(captions)}): it weighs each word by "
+            "how rare it is among them."
+        )
+    if empty := scores.captions.count(""):
+        scores.warnings.append(f"{empty} captions are empty, and score 0.")
+    return scores
+
+
+def _tokenised(
+    captions: Sequence[str], references: Sequence[Sequence[str]], language: str
+) -> Scores:
+    texts = [*(text for group in references for text in group), *captions]
+    warnings = []
+    if language != "en":
+        tokenizer, tokens = f"spaCy ({language})", plain_tokens(texts, language)
+    elif find_java():
+        tokenizer, tokens = "PTB", ptb_tokens(texts)
+    else:
+        tokenizer, tokens = "approximate PTB, without Java", plain_tokens(texts)
+        warnings.append(
+            "Tokenised without Java, so scores may differ slightly from published ones."
+        )
+    if language == "en" and any(map(has_unspaced, texts)):
+        warnings.append("Some captions are not English but were scored as such. Set the language.")
+    rest = iter(tokens)
+    groups = [list(islice(rest, len(group))) for group in references]
+    return Scores(list(rest), groups, language, tokenizer, warnings=warnings)

@@ -1,0 +1,67 @@
+"""A metric as per-image counts and a rule for their sums, which is all that resampling needs."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+RESAMPLES = 1000
+SHUFFLES = 2000
+_CHUNK = 100  # resamples at a time, to bound memory
+
+
+class Statistic(NamedTuple):
+    counts: np.ndarray  # [images, k]
+    combine: Callable[[np.ndarray], np.ndarray]  # sums[…, k] → scores[…]
+
+    @property
+    def value(self) -> float:
+        return float(self.combine(self.counts.sum(0)))
+
+    @property
+    def per_image(self) -> np.ndarray:
+        return self.combine(self.counts)
+
+    def _resampled(self, seed: int) -> np.ndarray:
+        """One seed draws the same images for every metric and system."""
+        chance, images = np.random.default_rng(seed), len(self.counts)
+        sums = []
+        for _ in range(RESAMPLES // _CHUNK):
+            draws = chance.integers(images, size=(_CHUNK, images))
+            sums.append(
+                np.stack([np.bincount(row, minlength=images) for row in draws]) @ self.counts
+            )
+        return self.combine(np.concatenate(sums))
+
+    def interval(self, seed: int = 0) -> list[float]:
+        """95%, by the percentile bootstrap over images."""
+        return np.quantile(self._resampled(seed), [0.025, 0.975]).tolist()
+
+    def against(self, baseline: "Statistic", seed: int = 0) -> dict[str, object]:
+        """The difference, its interval, and a two-sided p by swapping the systems' captions."""
+        observed = self.value - baseline.value
+        chance, gap = np.random.default_rng(seed), baseline.counts - self.counts
+        extreme = 0
+        for _ in range(SHUFFLES // _CHUNK):
+            moved = chance.integers(2, size=(_CHUNK, len(gap))) @ gap
+            ours, theirs = self.counts.sum(0) + moved, baseline.counts.sum(0) - moved
+            extreme += (
+                abs(self.combine(ours) - self.combine(theirs)) >= abs(observed) - 1e-12
+            ).sum()
+        differences = self._resampled(seed) - baseline._resampled(seed)
+        return {
+            "baseline": baseline.value,
+            "difference": observed,
+            "interval": np.quantile(differences, [0.025, 0.975]).tolist(),
+            "p": float((extreme + 1) / (SHUFFLES + 1)),
+        }
+
+
+def mean_of(sums: np.ndarray) -> np.ndarray:
+    """For counts of (score, 1)."""
+    return sums[..., 0] / sums[..., 1]
+
+
+def mean_counts(scores: object) -> np.ndarray:
+    values = np.asarray(scores, float)
+    return np.stack([values, np.ones_like(values)], 1)

@@ -1,0 +1,37 @@
+"""The tokens that metrics compare: Stanford's PTB tokenizer, or a close imitation without Java."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from showtell.metrics.java import jar, one_line_each
+from showtell.text import tokenize
+
+# pycocoevalcap's list. It spells brackets in capitals, so `-lrb-` survives it.
+_PUNCTUATION = {"''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"}
+_BRACKETS = dict(zip("()[]{}", ("-lrb-", "-rrb-", "-lsb-", "-rsb-", "-lcb-", "-rcb-"), strict=True))
+_OPEN_TAG = re.compile(r"<(?!/?\w+>)")  # the tokenizer would read on into the next caption
+_CLITIC = r"(?:n't|'(?:s|m|d|re|ve|ll))\b"
+_TOKEN = re.compile(
+    rf"(?:[a-z]\.){{2,}}|(?:st|mr|mrs|ms|dr|etc)\.|can(?=not\b)|\w+?(?=n't\b)|{_CLITIC}"
+    rf"|\d+(?:[.,:]\d+)+(?:-\w+)*|(?:[dol]'(?=\w\w))?\w+(?:[-/]\w+)*|[?!]{{2,}}|[^\s\"]"
+)
+_TYPOGRAPHY = str.maketrans("‘’“”–—…", "''\"\"--.")
+
+
+def ptb_tokens(captions: Sequence[str]) -> list[str]:
+    lines = [_OPEN_TAG.sub("< ", " ".join(caption.split())) for caption in captions]
+    command = ["-cp", jar("tokenizer/stanford-corenlp-3.4.1.jar")]
+    command += ["edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"]
+    answers = one_line_each("tokenising", command, lines, 60 + len(lines) / 1000)
+    return [_without_punctuation(answer.rstrip().split(" ")) for answer in answers]
+
+
+def plain_tokens(captions: Iterable[str], language: str = "en") -> list[str]:
+    if language != "en":
+        return [" ".join(words) for words in tokenize(captions, language)]
+    found = (_TOKEN.findall(caption.lower().translate(_TYPOGRAPHY)) for caption in captions)
+    return [_without_punctuation(_BRACKETS.get(word, word) for word in words) for words in found]
+
+
+def _without_punctuation(words: Iterable[str]) -> str:
+    return " ".join(word for word in words if word not in _PUNCTUATION)

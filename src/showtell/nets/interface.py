@@ -1,0 +1,106 @@
+"""What a network is given, and the two paths over its weights that it offers.
+
+Shapes: B images, K captions or beams for each, T steps, L rows of width D, V words, and N real
+words in a batch. In every mask, True marks what is real.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from showtell.text import BOS, PAD
+
+
+class Images(NamedTuple):
+    features: Tensor  # [B, L, D]
+    mask: Tensor  # [B, L]
+
+    @classmethod
+    def pad(cls, arrays: Sequence[np.ndarray], rows: int | None = None) -> "Images":
+        """A batch of each image's first `rows` rows."""
+        counts = np.array([len(array[:rows]) for array in arrays])
+        features = np.zeros(
+            (len(arrays), counts.max(), arrays[0].shape[1]), np.result_type(*arrays)
+        )
+        for slot, array, count in zip(features, arrays, counts, strict=True):
+            slot[:count] = array[:count]
+        mask = np.arange(counts.max()) < counts[:, None]
+        return cls(torch.from_numpy(features), torch.from_numpy(mask))
+
+    def to(self, device: torch.device) -> "Images":
+        return Images(*(_send(tensor, device) for tensor in self))
+
+
+class Captions(NamedTuple):
+    """Layers that treat words singly see only the N real ones, and so do no work on padding."""
+
+    inputs: Tensor  # [B, K, T]: the start token, then each word but the last
+    index: Tensor  # [N]: where the real words lie in `inputs`, flattened
+    targets: Tensor  # [N]
+
+    @classmethod
+    def pad(cls, images: Sequence[Sequence[Sequence[int]]]) -> "Captions":
+        """From each image's captions, which hold their end token if they have one."""
+        longest = max(len(caption) for captions in images for caption in captions)
+        words = np.full((len(images), max(map(len, images)), 1 + longest), PAD)
+        words[..., 0] = BOS
+        for b, captions in enumerate(images):
+            for k, caption in enumerate(captions):
+                words[b, k, 1 : 1 + len(caption)] = caption
+        targets = words[..., 1:].flatten()
+        index = np.flatnonzero(targets != PAD)
+        return cls(*map(torch.from_numpy, (words[..., :-1].copy(), index, targets[index])))
+
+    def to(self, device: torch.device) -> "Captions":
+        return Captions(*(_send(tensor, device) for tensor in self))
+
+    def pack(self, padded: Tensor) -> Tensor:
+        """[B, K, T, …] → [N, …]"""
+        return padded.flatten(0, 2).index_select(0, self.index)
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        """[N, …] → [B, K, T, …], with zeros as padding."""
+        padded = packed.new_zeros(self.inputs.numel(), *packed.shape[1:])
+        return padded.index_copy_(0, self.index, packed).unflatten(0, self.inputs.shape)
+
+
+def _send(tensor: Tensor, device: torch.device) -> Tensor:
+    if device.type == "cuda" and tensor.is_cpu:
+        tensor = tensor.pin_memory()  # so that the copy does not wait for the running step
+    return tensor.to(device, non_blocking=True)
+
+
+class Forced(NamedTuple):
+    logits: Tensor  # [N, V]
+    attention: Tensor | None = None  # [N, L], from networks whose losses use it
+    chosen: Tensor | None = None  # [N]: log-probability of a sampled location, else 0
+
+
+class Step(NamedTuple):
+    log_probs: Tensor  # [B, K, V]
+    # If `start` was asked to explain: attention[B, K, L], and from a mesh gates[B, K, levels].
+    notes: dict[str, Tensor]
+
+
+class Decoder(Protocol):
+    """The stepwise path. Its state begins with one beam an image."""
+
+    def start(self, images: Any, explain: bool = False) -> Any:
+        """Compute, once, whatever depends on the images alone."""
+
+    def step(self, state: Any, words: Tensor) -> Step:
+        """Read words[B, K], advancing the state."""
+
+    def reorder(self, state: Any, beams: Tensor, images: Tensor | None = None) -> None:
+        """Keep only `images`[B'], if given, and continue from each one's `beams`[B', K']."""
+
+
+def follow(per_beam: Tensor, beams: Tensor, images: Tensor | None) -> Tensor:
+    """[B, K, …] → [B', K', …], for `reorder`."""
+    if images is None:
+        images = torch.arange(len(beams), device=beams.device)
+    parents = images[:, None] * per_beam.size(1) + beams
+    return per_beam.flatten(0, 1).index_select(0, parents.flatten()).unflatten(0, beams.shape)

@@ -1,0 +1,1 @@
+"""What the Snakefile asks: each job's inputs, settings and resources. Imports no torch."""

@@ -1,0 +1,74 @@
+"""Long loops: reporting on them, and working ahead of them."""
+
+import logging
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+log = logging.getLogger("showtell")
+
+
+def start_logging(file: Path | None = None) -> None:
+    """Send progress and warnings to standard error, and to a rule's log."""
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    if file:
+        log.addHandler(logging.FileHandler(file, encoding="utf-8"))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    logging.raiseExceptions = False  # a log on a full disk must not bury the real message
+
+
+class Progress:
+    """Logs the rate and the time left as whole lines, which parallel jobs cannot garble."""
+
+    def __init__(self, task: str, total: int | None, unit: str, interval: float = 15) -> None:
+        self.task, self.total, self.unit, self.interval = task, total, unit, interval
+        self.done = 0
+        self.began = self.reported = time.monotonic()
+
+    def advance(self, count: int = 1) -> None:
+        self.done += count
+        now = time.monotonic()
+        finished = self.done == self.total and now - self.began > 1
+        if finished or now - self.reported >= self.interval:
+            self.reported = now
+            rate = self.done / (now - self.began)
+            line = f"{self.task}: {self.done}/{self.total or '?'} {self.unit}, {rate:.1f}/s"
+            if self.total and rate:
+                line += f", {tqdm.format_interval((self.total - self.done) / rate)} left"
+            log.info(line)
+
+    def over(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            yield item
+            self.advance()
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def prefetched(
+    work: Callable[[T], R], items: Iterable[T], *, threads: int = 1, ahead: int = 4
+) -> Iterator[R]:
+    """`map` in background threads, in order, never more than `ahead` results early."""
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[R]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > max(ahead, threads):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""The one beam search, and the ensembles and constraints that plug into it."""

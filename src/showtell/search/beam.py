@@ -1,0 +1,154 @@
+"""Batched beam search over any decoder. Shapes are named in `nets.interface`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from showtell.nets.interface import Decoder, follow
+from showtell.text import BOS, EOS, PAD, UNK
+
+CUDA_CHECK_INTERVAL = 4  # asking a GPU whether it is finished stalls it
+
+
+class Hypothesis(NamedTuple):
+    ids: list[int]  # with the end token, if it came
+    log_prob: float
+    notes: dict[str, Tensor]  # [len(ids), …] each
+
+
+class Choice(NamedTuple):
+    scores: Tensor  # [B, K']
+    parents: Tensor  # [B, K']
+    words: Tensor  # [B, K']
+
+
+class Selector(Protocol):
+    """Decides which candidates go on."""
+
+    def select(self, scores: Tensor, log_probs: Tensor, beam: int) -> Choice:
+        """From the beams' scores[B, K] and their next words' log_probs[B, K, V]."""
+
+    def shortfall(self) -> Tensor | int:
+        """[B, K']: how far each beam is from what its caption must hold; 0 is acceptable."""
+
+    def keep(self, images: Tensor) -> None:
+        """The other images have left the batch."""
+
+
+@dataclass
+class Best:
+    """Plain beam search."""
+
+    banned: Sequence[int] = (UNK,)
+
+    def select(self, scores: Tensor, log_probs: Tensor, beam: int) -> Choice:
+        for word in self.banned:
+            log_probs[..., word] = -torch.inf
+        best, words = log_probs.topk(min(beam, log_probs.size(2)), sorted=False)
+        totals = (scores[..., None] + best).flatten(1)
+        totals, picks = totals.topk(min(beam, totals.size(1)))
+        return Choice(totals, picks // best.size(2), words.flatten(1).gather(1, picks))
+
+    def shortfall(self) -> int:
+        return 0
+
+    def keep(self, images: Tensor) -> None:
+        pass
+
+
+@torch.no_grad()
+def beam_search(
+    decoder: Decoder,
+    images: Any,
+    *,
+    count: int,
+    device: torch.device,
+    beam: int,
+    steps: int,
+    selector: Selector | None = None,
+    length_penalty: float = 0.0,
+    every_beam: bool = False,
+    explain: bool = False,
+) -> list[list[Hypothesis]]:
+    """The best caption of each of `count` images, or with `every_beam` all of them, best first.
+
+    A finished beam keeps its score and its place. An image leaves the batch once no open beam
+    can overtake its best finished one.
+    """
+    selector = selector or Best()
+    state = decoder.start(images, explain)
+    places = torch.arange(count, device=device)  # of the images that are still in the batch
+    scores = torch.zeros(count, 1, device=device)
+    words = torch.full((count, 1), BOS, device=device)
+    ended = torch.zeros_like(words, dtype=torch.bool)
+    trail: dict[str, Tensor] = {}  # words and notes so far, [B, K, t, …] each
+    results: list[list[Hypothesis]] = [[] for _ in range(count)]
+
+    for step in range(1, steps + 1):
+        log_probs, notes = decoder.step(state, words)
+        log_probs[..., BOS] = -torch.inf
+        if step == 1:
+            log_probs[..., EOS] = -torch.inf  # a caption has at least one word
+        # A finished beam goes on with padding, at no cost; no other may.
+        log_probs += torch.where(ended, -torch.inf, 0.0)[..., None]
+        log_probs[..., PAD] = torch.where(ended, 0.0, -torch.inf)
+        scores, parents, words = selector.select(scores, log_probs, beam)
+        ended = (words == EOS) | (words == PAD) | (scores == -torch.inf)
+
+        news = {key: follow(note, parents, None) for key, note in notes.items()} | {"words": words}
+        for key, new in news.items():
+            before = [follow(trail[key], parents, None)] if step > 1 else []
+            trail[key] = torch.cat([*before, new[:, :, None]], 2)
+
+        staying = None
+        if step == steps or device.type != "cuda" or step % CUDA_CHECK_INTERVAL == 0:
+            merit = scores / (trail["words"] != PAD).sum(2).clamp(min=1) ** length_penalty
+            shortfall = torch.zeros_like(scores) + selector.shortfall()
+            best_ended = merit.masked_fill(~ended | (shortfall > 0), -torch.inf).amax(1)
+            best_open = (scores / steps**length_penalty).masked_fill(ended, -torch.inf).amax(1)
+            done = ended.all(1) if every_beam else best_ended >= best_open
+            done |= step == steps
+            if done.any():
+                ranked = _rank(merit[done], shortfall[done])[:, : None if every_beam else 1]
+                chosen = done.nonzero()[:, 0]
+                found = _hypotheses(trail, scores, ranked, chosen)
+                for place, hypotheses in zip(places[done].tolist(), found, strict=True):
+                    results[place] = hypotheses
+                staying = (~done).nonzero()[:, 0]
+                if not len(staying):
+                    break
+                places, scores, parents, words, ended = (
+                    x[staying] for x in (places, scores, parents, words, ended)
+                )
+                trail = {key: values[staying] for key, values in trail.items()}
+                selector.keep(staying)
+        decoder.reorder(state, parents, staying)
+    return results
+
+
+def _rank(merit: Tensor, shortfall: Tensor) -> Tensor:
+    """Beams by their shortfall, then by their merit. Empty places come last."""
+    order = merit.argsort(dim=1, descending=True, stable=True)
+    shortfall = shortfall.masked_fill(merit == -torch.inf, torch.inf)
+    return order.gather(1, shortfall.gather(1, order).argsort(dim=1, stable=True))
+
+
+def _hypotheses(
+    trail: dict[str, Tensor], scores: Tensor, beams: Tensor, images: Tensor
+) -> list[list[Hypothesis]]:
+    notes = {key: follow(values, beams, images).cpu() for key, values in trail.items()}
+    words = notes.pop("words").tolist()
+    found = []
+    for b, totals in enumerate(follow(scores, beams, images).tolist()):
+        captions = [[word for word in ids if word != PAD] for ids in words[b]]
+        found.append(
+            [
+                Hypothesis(ids, total, {key: note[b, k, : len(ids)] for key, note in notes.items()})
+                for k, (ids, total) in enumerate(zip(captions, totals, strict=True))
+                if total != -torch.inf or k == 0
+            ]
+        )
+    return found

@@ -1,0 +1,51 @@
+"""From detected class names to the phrases that would name them."""
+
+from collections.abc import Iterable, Sequence
+
+from showtell.config.model import Constraints
+
+MAX_PHRASE_WORDS = 3
+_IRREGULAR = {
+    "person": "people",
+    "man": "men",
+    "woman": "women",
+    "child": "children",
+    "mouse": "mice",
+    "goose": "geese",
+    "knife": "knives",
+    "sheep": "sheep",
+    "skis": "ski",
+    "scissors": "scissors",
+}
+
+
+def forms(name: str) -> list[tuple[str, ...]]:
+    """An English class name as it is, and in the other number."""
+    *first, last = name.lower().split()
+    if last in _IRREGULAR:
+        other = _IRREGULAR[last]
+    elif last.endswith(("s", "x", "z", "ch", "sh")):
+        other = last + "es"
+    elif last.endswith("y") and last[-2:-1] not in "aeiou":
+        other = last[:-1] + "ies"
+    else:
+        other = last + "s"
+    return list(dict.fromkeys([(*first, last), (*first, other)]))
+
+
+def worth_saying(classes: Iterable[str], scores: Iterable[float], rule: Constraints) -> list[str]:
+    """An image's most confident classes, each once."""
+    ranked = sorted(zip(scores, classes, strict=True), key=lambda pair: -pair[0])
+    names = [
+        name
+        for score, name in ranked
+        if score >= rule.confidence
+        and name not in rule.ignore
+        and len(name.split()) <= MAX_PHRASE_WORDS
+    ]
+    return list(dict.fromkeys(names))[: rule.most]
+
+
+def says(words: Sequence[str], phrases: Iterable[Sequence[str]]) -> bool:
+    caption = f" {' '.join(words)} "
+    return any(f" {' '.join(phrase)} " in caption for phrase in phrases)

@@ -1,0 +1,87 @@
+"""The stages that use the network. Each leaves a small receipt as its declared output."""
+
+import logging
+import zipfile
+from pathlib import Path
+
+from showtell.config.data import Dataset, Download, Extractor
+from showtell.datasets.manifest import build_manifest
+from showtell.download import download, file_name, unpack
+from showtell.errors import ShowtellError, refuse
+from showtell.files import atomic, publish, write_json
+from showtell.metrics.java import find_java
+from showtell.metrics.spice import NoJars, spice_jars
+from showtell.progress import Progress, prefetched
+from showtell.vision.identity import identify
+from showtell.weights import locate, weights_digest
+
+log = logging.getLogger(__name__)
+
+
+def contents(receipts: list[Path]) -> list[str]:
+    """A download's files lie beside its receipt, where Snakemake will not delete them."""
+    return [str(receipt.with_suffix("")) for receipt in receipts]
+
+
+def archive(source: Download, out: Path) -> None:
+    folder = Path(*contents([out]))
+    if not folder.exists():
+        if not source.url:
+            raise ShowtellError(source.note or f"put the files in {folder}; they have no `url:`.")
+        file = download(source.url, out.parent / file_name(source.url), source.sha256)
+        if file.suffix == ".zip" or zipfile.is_zipfile(file):
+            unpack(file, folder)
+        else:
+            with atomic(folder) as draft:
+                publish(file, draft / file.name)
+    write_json(out, {"url": source.url})
+
+
+def photos(dataset: str, settings: Dataset, downloads: list[Path], out: Path) -> None:
+    """For a set such as nocaps, whose caption file gives each photo an address."""
+    manifest, folder = (
+        build_manifest(dataset, settings, contents(downloads)),
+        Path(*contents([out])),
+    )
+    manifest.check()
+    folder.mkdir(exist_ok=True)
+
+    def fetch(name_and_url: tuple[str, str | None]) -> str | None:
+        try:
+            download(str(name_and_url[1]), folder / Path(name_and_url[0]).name)
+        except ShowtellError as error:
+            return str(error)
+        return None
+
+    progress, failures = Progress("photos", len(manifest.items), "files"), []
+    for failure in prefetched(fetch, ((i.name, i.url) for i in manifest.items), threads=8):
+        failures += [failure] if failure else []
+        progress.advance()
+    if not settings.skip_bad_images:
+        refuse("photos could not be downloaded", failures, "`skip_bad_images: true` goes on.")
+    write_json(out, {"failed": len(failures)})
+
+
+def weights(extractor: str, settings: Extractor, out: Path) -> None:
+    if settings.python and not Path(settings.python).exists():
+        raise ShowtellError(
+            f"extractors.{extractor}.python: there is no {settings.python}. "
+            "`showtell env detectron2` creates detectron2's environment."
+        )
+    write_json(out, identify(extractor, settings), indent=1)
+
+
+def word_vectors(source: str, out: Path) -> None:
+    path = locate(source)
+    lasting = str(path) if Path(source).expanduser().exists() else source
+    write_json(out, {"source": lasting, "sha256": weights_digest(path)})
+
+
+def jars(out: Path) -> None:
+    """Scoring goes on without SPICE's jars, and its report then says what is missing."""
+    try:
+        found = [str(path) for path in spice_jars()] if find_java() else []
+    except NoJars as error:
+        log.warning("warning: %s", error)
+        found = []
+    write_json(out, {"jars": found})

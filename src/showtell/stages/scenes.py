@@ -1,0 +1,13 @@
+"""Draw the demo's data."""
+
+from pathlib import Path
+
+from showtell.datasets.scenes import generate
+from showtell.files import atomic, write_json
+from showtell.stages.fetch import contents
+
+
+def run(count: int, out: Path) -> None:
+    with atomic(Path(*contents([out]))) as draft:
+        generate(draft, count)
+    write_json(out, {"scenes": count})

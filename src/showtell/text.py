@@ -1,0 +1,93 @@
+"""Words: tokenising captions, writing them back, and numbering them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from showtell.config.model import MAX_STEPS, Text
+from showtell.errors import ShowtellError
+
+SPECIALS = ("<unk>", "<pad>", "<bos>", "<eos>")  # in the M2 authors' order
+UNK, PAD, BOS, EOS = range(len(SPECIALS))
+
+# Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003134f"
+)
+_PIECE = re.compile(f"[{_UNSPACED}]|[^{_UNSPACED}]+")
+_NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
+# spaCy's tokenizers for these need other packages; its multilingual rules and characters do not.
+_MULTILINGUAL = {"zh", "ja", "th", "lo", "km", "my", "ko", "vi"}
+
+
+def tokenize(captions: Iterable[str], language: str = "en") -> Iterator[list[str]]:
+    """spaCy's tokens, lower-cased, without punctuation. Unspaced scripts go by character."""
+    import spacy  # here, since decoding runs without it
+
+    try:
+        tokenizer = spacy.blank("xx" if language in _MULTILINGUAL else language).tokenizer
+    except ImportError:
+        raise ShowtellError(
+            f"language '{language}': spaCy has no tokenizer for it. "
+            "Give a code such as en, de, hi or zh, or xx for any language."
+        ) from None
+    for caption in captions:
+        text = " ".join(unicodedata.normalize("NFC", caption.lower()).split())
+        words = [token.text for token in tokenizer(text) if not token.is_punct]
+        yield words if text.isascii() else [piece for word in words for piece in _segment(word)]
+
+
+def _segment(word: str) -> list[str]:
+    pieces: list[str] = []
+    for piece in _PIECE.findall(word):
+        if pieces and unicodedata.category(piece[0]).startswith("M"):
+            pieces[-1] += piece  # a vowel sign or tone mark stays on its letter
+        elif not all(unicodedata.category(c).startswith("P") for c in piece):
+            pieces.append(piece)
+    return pieces
+
+
+def has_unspaced(text: str) -> bool:
+    return not text.isascii() and bool(re.search(f"[{_UNSPACED}]", text))
+
+
+def join(words: Sequence[str]) -> str:
+    return _NEEDLESS_SPACE.sub("", " ".join(words))
+
+
+class Vocabulary:
+    def __init__(self, words: Iterable[str]) -> None:
+        self.words = list(dict.fromkeys(chain(SPECIALS, words)))
+        self.ids = {word: i for i, word in enumerate(self.words)}
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def encode(self, words: Iterable[str]) -> list[int]:
+        return [self.ids.get(word, UNK) for word in words]
+
+    def decode(self, ids: Iterable[int]) -> list[str]:
+        return [self.words[i] for i in ids]
+
+
+def fit(captions: Sequence[Sequence[str]], settings: Text) -> tuple[Vocabulary, int]:
+    """The vocabulary and the longest caption that these training captions call for."""
+    counts = Counter(chain.from_iterable(captions))
+    least = settings.min_count
+    if least == "auto":
+        least = 1 + sum(len(captions) >= size for size in (300, 5_000, 15_000, 100_000))
+    common = sorted((w for w in counts if counts[w] >= least), key=lambda w: (-counts[w], w))
+    if not common:
+        raise ShowtellError(
+            f"no word occurs {least} times in the {len(captions)} training captions. "
+            "Set the model's text.min_count to auto."
+        )
+    longest = settings.max_words
+    if longest == "auto":
+        lengths = [len(caption) for caption in captions]
+        longest = min(int(np.quantile(lengths, 0.99, method="higher")), MAX_STEPS - 1)
+    return Vocabulary(common[: settings.vocabulary]), longest

@@ -1,0 +1,140 @@
+"""What training minimises: cross-entropy, hard attention's bound, and self-critical reward."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from showtell.config.model import Scst, Train
+from showtell.metrics.cider import CiderD
+from showtell.nets.build import Net
+from showtell.nets.interface import Captions, Forced, Images
+from showtell.search.beam import beam_search
+from showtell.text import EOS, SPECIALS, Vocabulary
+
+SCST_SCALE = 20  # the authors divide log p by their search's 20 steps
+
+
+class Batch(NamedTuple):
+    names: list[str]
+    images: Images
+    captions: Captions | None
+
+
+class Outcome(NamedTuple):
+    loss: Tensor
+    shown: Tensor  # on the training curve: the loss for each word, or the reward
+
+
+class CrossEntropy(nn.Module):
+    """-log p(y|a) + lambda Σ_i (1 - Σ_t alpha_ti)²"""
+
+    def __init__(self, settings: Train) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def forward(self, net: Net, batch: Batch) -> Outcome:
+        assert batch.captions
+        return self._outcome(net(batch.images, batch.captions), batch.images, batch.captions)[0]
+
+    def _outcome(
+        self, forced: Forced, images: Images, captions: Captions
+    ) -> tuple[Outcome, Tensor]:
+        """Also returns each word's loss, [N]."""
+        smoothing = self.settings.label_smoothing
+        losses = cross_entropy(
+            forced.logits.float(), captions.targets, reduction="none", label_smoothing=smoothing
+        )
+        total = losses.sum()
+        if self.settings.attention_penalty:
+            assert forced.attention is not None
+            coverage = captions.unpack(forced.attention).sum(2)  # [B, K, L]
+            real = images.mask[:, None] & _present(captions)[..., None]
+            total = total + self.settings.attention_penalty * ((1 - coverage) ** 2 * real).sum()
+        return Outcome(total / self._count(captions), losses.detach().mean()), losses
+
+    def _count(self, captions: Captions) -> Tensor | int:
+        by_words = self.settings.mean_over == "words"
+        return len(captions.targets) if by_words else _present(captions).sum()
+
+
+def _present(captions: Captions) -> Tensor:
+    """[B, K]: images with fewer captions than their neighbours have empty places."""
+    return captions.unpack(torch.ones_like(captions.targets))[..., 0] > 0
+
+
+class HardAttention(CrossEntropy):
+    """Ascends log p(y|s,a) + lambda_r (log p(y|s,a) - b) log p(s|a) + lambda_e H[s]."""
+
+    baseline: Tensor
+
+    def __init__(self, settings: Train) -> None:
+        super().__init__(settings)
+        self.register_buffer("baseline", torch.zeros(()))
+
+    def forward(self, net: Net, batch: Batch) -> Outcome:
+        """The batch holds each caption once for each of its N samples."""
+        images, captions, settings = batch.images, batch.captions, self.settings
+        assert captions
+        sample = torch.rand(len(images.mask), device=images.mask.device) >= settings.expectation
+        forced = net(images, captions, sample)
+        (loss, shown), losses = self._outcome(forced, images, captions)
+
+        likelihood = -captions.unpack(losses.detach()).sum(2)  # [B, K]
+        path = captions.unpack(forced.chosen).sum(2)  # 0 where the expectation was taken
+        reinforce = ((likelihood - self.baseline) * path).sum()
+        entropy = -(forced.attention * forced.attention.clamp(min=1e-12).log()).sum()
+        # Moved only now: a baseline that had seen these samples would bias the gradient.
+        self.baseline.lerp_(likelihood.sum() / _present(captions).sum(), 0.1)
+        gain = settings.reinforce * reinforce + settings.entropy * entropy
+        return Outcome(loss - gain / self._count(captions), shown)
+
+
+class SelfCritical(nn.Module):
+    """-1/k Σ_i (r(w_i) - b) log p(w_i), over a beam w whose mean reward is b.
+
+    The search keeps no graph; one teacher-forced pass over its captions gives the gradient.
+    """
+
+    def __init__(
+        self, settings: Scst, steps: int, vocabulary: Vocabulary, references: dict[str, list[str]]
+    ) -> None:
+        super().__init__()
+        self.settings, self.steps, self.vocabulary = settings, steps, vocabulary
+        self.references = references
+        self.cider = CiderD(self._references(name) for name in references)
+
+    def _references(self, name: str) -> list[list[str]]:
+        end = [SPECIALS[EOS]] * self.settings.reward_end
+        return [reference.split() + end for reference in self.references[name]]
+
+    def rewards(self, name: str, beam: Sequence[list[int]]) -> list[float]:
+        counted = ([i for i in ids if i != EOS or self.settings.reward_end] for ids in beam)
+        return self.cider.scores([*map(self.vocabulary.decode, counted)], self._references(name))
+
+    def forward(self, net: Net, batch: Batch) -> Outcome:
+        device, width = batch.images.mask.device, self.settings.beam
+        found = beam_search(
+            net.eval(),
+            batch.images,
+            count=len(batch.names),
+            device=device,
+            beam=width,
+            steps=self.steps,
+            every_beam=True,
+        )
+        torch.clear_autocast_cache()  # the weights that the search cast carry no gradient
+        beams = [[hypothesis.ids for hypothesis in beam] for beam in found]
+        captions = Captions.pad(beams).to(device)
+        advantage = torch.zeros(captions.inputs.shape[:2])
+        mean = 0.0
+        for row, name, beam in zip(advantage, batch.names, beams, strict=True):
+            rewards = torch.tensor(self.rewards(name, beam))
+            row[: len(beam)] = (rewards - rewards.mean()) / len(beam)
+            mean += float(rewards.mean()) / len(beams)
+        logits = net.train()(batch.images, captions).logits.float()
+        surprise = captions.unpack(cross_entropy(logits, captions.targets, reduction="none")).sum(2)
+        loss = (advantage.to(device, non_blocking=True) * surprise).sum() / len(beams) / SCST_SCALE
+        return Outcome(loss, torch.tensor(mean))

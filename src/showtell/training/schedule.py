@@ -1,0 +1,44 @@
+"""Optimisers, and how the learning rate moves."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from showtell.config.model import Train
+
+# `epochs: auto` aims at this many steps, within these bounds.
+AUTO_STEPS, AUTO_EPOCHS = 1200, (8, 30)
+
+
+def epoch_count(settings: Train, steps_per_epoch: int) -> int:
+    if settings.epochs != "auto":
+        return settings.epochs
+    return min(max(round(AUTO_STEPS / steps_per_epoch), AUTO_EPOCHS[0]), AUTO_EPOCHS[1])
+
+
+def learning_rate(settings: Train, total: int, width: int) -> Callable[[int], float]:
+    """The rate at each step, counted from 1."""
+    warmup = max(1, total // 20 if settings.warmup == "auto" else settings.warmup)
+
+    def rate(step: int) -> float:
+        if settings.schedule == "noam":
+            return settings.rate * width**-0.5 * min(step**-0.5, step * warmup**-1.5)
+        if step <= warmup or settings.schedule == "constant":
+            return settings.rate * min(1, step / warmup)
+        return settings.rate * (1 + math.cos(math.pi * (step - warmup) / (total + 1 - warmup))) / 2
+
+    return rate
+
+
+def make_optimizer(net: nn.Module, settings: Train) -> torch.optim.Optimizer:
+    trained = [p for p in net.parameters() if p.requires_grad and p.numel()]
+    groups = [
+        {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
+        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    if settings.optimizer == "rmsprop":
+        # Graves's form has 1e-4 under the root; a smaller epsilon lets the centred rule blow up.
+        return torch.optim.RMSprop(groups, alpha=0.95, momentum=0.9, centered=True, eps=1e-2)
+    return torch.optim.AdamW(groups, betas=(0.9, settings.beta2), fused=True)

@@ -1,0 +1,126 @@
+"""Grid features: a backbone's last map, one row for each cell."""
+
+import inspect
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from showtell.compute import DTYPES, for_inference
+from showtell.config.data import Crop, Extractor
+from showtell.errors import ShowtellError
+from showtell.pretrained import fill, from_transformers, read_weights
+from showtell.progress import batched
+from showtell.store import Rows
+from showtell.vision.identity import preprocessing
+from showtell.vision.photos import crop_photo
+
+# Each backbone maps pixels[B, 3, S, S] to (map[B, D, H, W], summary[B, D] or None).
+Maps = tuple[Tensor, Tensor | None]
+
+
+class Vgg19(nn.Module):
+    def __init__(self, weights: Path) -> None:
+        from torchvision.models import vgg
+
+        super().__init__()
+        self.features = vgg.make_layers(vgg.cfgs["E"])[:36]  # up to the ReLU of conv5_4
+        fill(self, read_weights(weights), weights, "torchvision's VGG-19")
+
+    def forward(self, pixels: Tensor) -> Maps:
+        return self.features(pixels), None
+
+
+class Timm(nn.Module):
+    def __init__(self, folder: Path) -> None:
+        import timm
+
+        super().__init__()
+        self.model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+
+    def forward(self, pixels: Tensor) -> Maps:
+        hidden = self.model.forward_features(pixels)
+        if hidden.ndim == 3:
+            return _as_map(hidden), hidden[:, 0] if self.model.num_prefix_tokens else None
+        channels_last = getattr(self.model, "output_fmt", "") == "NHWC"
+        return hidden.permute(0, 3, 1, 2) if channels_last else hidden, None
+
+
+class Transformers(nn.Module):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        model = from_transformers("AutoModel", folder)
+        self.model = getattr(model, "vision_model", model)  # CLIP and SigLIP hold text too
+        self.native_size = getattr(self.model.config, "image_size", None)
+        self.can_stretch = (
+            "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
+        )
+
+    def forward(self, pixels: Tensor) -> Maps:
+        stretch = self.can_stretch and pixels.size(-1) != self.native_size
+        output = self.model(pixels, **({"interpolate_pos_encoding": True} if stretch else {}))
+        hidden = output.last_hidden_state
+        if hidden.ndim == 4:
+            return hidden, None
+        grid, pooled = _as_map(hidden), getattr(output, "pooler_output", None)
+        has_class_token = hidden.size(1) > grid[0, 0].numel()
+        return grid, hidden[:, 0] if has_class_token else pooled
+
+
+def _as_map(tokens: Tensor) -> Tensor:
+    """Patch tokens follow the class and register tokens."""
+    side = math.isqrt(tokens.size(1))
+    return tokens[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+
+
+class Grid:
+    """A backbone with its preprocessing. `prepare` may run in other threads."""
+
+    def __init__(self, settings: Extractor, weights: Path, device: torch.device) -> None:
+        own = preprocessing(weights)
+        kind = Vgg19 if settings.backbone == "vgg19" else Timm if "timm" in own else Transformers
+        self.backbone = for_inference(kind(weights), device, settings.precision)
+        self.settings, self.device = settings, device
+        self.mean, self.std = (
+            255 * torch.tensor(own[key], device=device).view(3, 1, 1) for key in ("mean", "std")
+        )
+        self.batch = 64 if device.type == "cuda" else 4  # on a CPU, what stays in the cache
+
+    def prepare(self, image: Image.Image) -> Rows:
+        return crop_photo(image, self.settings.crop or Crop())
+
+    def __call__(self, crops: Sequence[Rows]) -> list[Rows]:
+        return [rows for batch in batched(crops, self.batch) for rows in self._extract(batch)]
+
+    @torch.inference_mode()
+    def _extract(self, crops: Sequence[Rows]) -> list[Rows]:
+        pixels = torch.from_numpy(np.concatenate([crop["pixels"] for crop in crops]))
+        pixels = (pixels.to(self.device).permute(0, 3, 1, 2) - self.mean) / self.std
+        grid, summary = self.backbone(pixels.to(DTYPES[self.settings.precision]))
+        grid = grid.float()
+        if summary is None:
+            summary = grid.mean((2, 3))
+        if self.settings.grid:
+            grid = nn.functional.adaptive_avg_pool2d(grid, self.settings.grid)
+        rows = grid.flatten(2).transpose(1, 2)  # [B, cells, D], row by row
+        if self.settings.summary:
+            rows = torch.cat([rows, summary[:, None].float()], 1)
+        features = rows.half().cpu().numpy()
+        if not np.isfinite(features).all():
+            raise ShowtellError(
+                f"{self.settings.backbone} gives values that float16 cannot hold. "
+                "Check that its weights are the trained ones."
+            )
+        return [
+            {"features": image, "boxes": self._boxes(crop["boxes"][0], grid.size(2))}
+            for image, crop in zip(features, crops, strict=True)
+        ]
+
+    def _boxes(self, window: np.ndarray, side: int) -> np.ndarray:
+        xs, ys = np.linspace(window[:2], window[2:], side + 1).T
+        cells = [(xs[x], ys[y], xs[x + 1], ys[y + 1]) for y in range(side) for x in range(side)]
+        return np.array(cells + [(0, 0, 1, 1)] * self.settings.summary, dtype=np.float32)

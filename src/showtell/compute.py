@@ -1,5 +1,6 @@
-"""Every choice that depends on the processor. The networks are plain torch, and know of none."""
+"""Every choice that depends on the processor. The networks know of none of them."""
 
+import ctypes
 import logging
 import os
 import platform
@@ -40,6 +41,7 @@ def pick_device(name: str) -> torch.device:
 def claim_device(name: str, locks: Path = Path("work/gpus")) -> Iterator[torch.device]:
     """The device for a job: the CPU, or a GPU that no other job of this folder has."""
     device = pick_device(name)
+    keep_freed_memory()
     if device.type == "cpu":
         log.info("running on %s", describe(device))
         yield device
@@ -78,6 +80,30 @@ def mixed_precision(device: torch.device, precision: str) -> AbstractContextMana
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
+def keep_freed_memory() -> None:
+    """For a job's own process: glibc would hand each large tensor back, and fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 256 << 20)
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, causal: bool = False
+) -> Tensor:
+    """softmax(Q Kᵀ / √e) V, over the keys that `mask` marks True."""
+    if query.is_cuda or not query.requires_grad:
+        return nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal)
+    # On a CPU the fused kernel's backward pass is slow at these lengths, above all in bfloat16.
+    with torch.autocast("cpu", enabled=False):
+        energy = query.float() @ key.float().mT * query.size(-1) ** -0.5
+        if causal:
+            mask = torch.ones(energy.shape[-2:], dtype=torch.bool).tril()
+        if mask is not None:
+            energy = energy + torch.where(mask, 0.0, -torch.inf)
+        return (energy.softmax(-1) @ value.float()).to(value.dtype)
+
+
 def _prefers_onednn(device: torch.device) -> bool:
     """torch's float32 products go to MKL, which is far slower than oneDNN on AMD processors."""
     return (
@@ -102,16 +128,13 @@ class _OneDnnProduct(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         for_x, _, for_bias = ctx.needs_input_grad
-        rows, inputs = grad.flatten(0, -2), x.flatten(0, -2)
         # oneDNN copies a transposed left operand, so the narrower one goes left.
-        if rows.size(1) <= inputs.size(1):
-            for_weight = _onednn(rows.T, inputs.T)
-        else:
-            for_weight = _onednn(inputs.T, rows.T).T
+        narrow = grad.size(1) <= x.size(1)
+        for_weight = _onednn(grad.T, x.T) if narrow else _onednn(x.T, grad.T).T
         return (
             _onednn(grad, weight.T) if for_x else None,
             for_weight,
-            rows.sum(0) if for_bias else None,
+            grad.sum(0) if for_bias else None,
         )
 
 
@@ -119,7 +142,8 @@ class _OneDnnLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         if torch.is_autocast_enabled("cpu"):  # bfloat16 goes to oneDNN by itself
             return super().forward(x)
-        return _OneDnnProduct.apply(x, self.weight, self.bias)
+        product = _OneDnnProduct.apply(x.flatten(0, -2), self.weight, self.bias)
+        return product.unflatten(0, x.shape[:-1])
 
 
 class _PackedLinear(nn.Linear):

@@ -18,6 +18,7 @@ from showtell.progress import Progress
 # detectors classes[L] and scores[L].
 Rows = dict[str, np.ndarray]
 
+WHOLE = "whole.h5"  # the part of a shelf that is also its published store
 PART_BYTES = 64 << 20
 PART_IMAGES = 256  # the most that a kill can cost
 
@@ -158,7 +159,7 @@ class Shelf:
                 yield from ((name, rows) for name in names[digest])
                 progress.advance()
 
-        whole = self.folder / "whole.h5"
+        whole = self.folder / WHOLE
         write_store(whole, digests, [counts[d] for d in digests.values()], images(), extractor)
         publish(whole, out)
         for path in self.folder.iterdir():

@@ -115,7 +115,7 @@ models:
     network:
       {kind: attend, embedding: 256, lstm: 384, attention_width: 128, dropout: 0.3, normalize: true}
     text: &fitted {min_count: auto, max_words: auto}
-    train: &laptop
+    train:
       epochs: auto
       patience: null
       beam: 3
@@ -154,5 +154,5 @@ models:
       weight_decay: 0.05
       clip: 1
       label_smoothing: 0.1
-    scst: {epochs: 2, batch: 20, rate: 5.0e-5}
+    scst: {epochs: 3, batch: 20, rate: 5.0e-5, average: 0.99}
   m2-siglip: {base: m2-small, extractor: siglip-base}

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 # A caption that ends on one of these has broken off.
 DANGLING = frozenset(
-    ["a", "an", "the", "and", "or", "but", "of", "in", "on", "at", "to", "with", "by", "for", "from", "into", "onto", "near", "as", "is", "are", "that", "while", "his", "their", "its"]
+    "a an the and or but of in on at to with by for from into onto near as is are that "
+    "while his their its".split()
 )
 
 

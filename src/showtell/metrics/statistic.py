@@ -1,7 +1,7 @@
 """A metric as per-image counts and a rule for their sums, which is all that resampling needs."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Statistic(NamedTuple):
         """95%, by the percentile bootstrap over images."""
         return np.quantile(self._resampled(seed), [0.025, 0.975]).tolist()
 
-    def against(self, baseline: "Statistic", seed: int = 0) -> dict[str, object]:
+    def against(self, baseline: "Statistic", seed: int = 0) -> dict[str, Any]:
         """The difference, its interval, and a two-sided p by swapping the systems' captions."""
         observed = self.value - baseline.value
         chance, gap = np.random.default_rng(seed), baseline.counts - self.counts
@@ -55,6 +55,15 @@ class Statistic(NamedTuple):
             "interval": np.quantile(differences, [0.025, 0.975]).tolist(),
             "p": float((extreme + 1) / (SHUFFLES + 1)),
         }
+
+
+def over_seeds(runs: Sequence[Statistic]) -> Statistic:
+    """The mean of several runs' scores on the same images."""
+
+    def combine(sums: np.ndarray) -> np.ndarray:
+        return runs[0].combine(sums.reshape(*sums.shape[:-1], len(runs), -1)).mean(-1)
+
+    return Statistic(np.hstack([run.counts for run in runs]), combine)
 
 
 def mean_of(sums: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention as attend
 
+from showtell.compute import attend
 from showtell.config.model import Meshed
 from showtell.nets.interface import Captions, Forced, Images, Step, follow
 from showtell.nets.words import make_words
@@ -112,7 +112,8 @@ class DecoderLayer(nn.Module):
     def forward(self, y: Tensor, cache: Cache, mask: Tensor, captions: Captions) -> Tensor:
         """Every word at once: y[N, d]."""
         projected = captions.unpack(self.project_words(y)).flatten(0, 1)
-        attended = attend(*split_heads(projected, 3, self.heads), is_causal=True)  # type: ignore[misc]
+        query, key, value = split_heads(projected, 3, self.heads)
+        attended = attend(query, key, value, causal=True)
         y = self.add_words(y, captions.pack(join_heads(attended).unflatten(0, (len(mask), -1))))
         query = self._queries(captions.unpack(self.project_query(y)).flatten(1, 2))
         seen = self._by_level(attend(query, cache.keys, cache.values, mask[:, None, None]))
@@ -123,7 +124,8 @@ class DecoderLayer(nn.Module):
         """One word for each beam: y[B, K, d]. Also returns the image's queries and the gates."""
         query, *new = split_heads(self.project_words(y)[:, :, None], 3, self.heads)
         cache.past = [torch.cat(pair, 3) for pair in zip(cache.past, new, strict=False)] or new
-        attended = attend(*(x.flatten(0, 1) for x in (query, *cache.past)))
+        key, value = cache.past
+        attended = attend(query.flatten(0, 1), key.flatten(0, 1), value.flatten(0, 1))
         y = self.add_words(y, attended.reshape(y.shape))
         query = self._queries(self.project_query(y))
         seen = self._by_level(attend(query, cache.keys, cache.values, mask[:, None, None]))
@@ -131,7 +133,7 @@ class DecoderLayer(nn.Module):
         return y, query, gates
 
     def _queries(self, x: Tensor) -> Tensor:
-        """[B, Q, d] → [B, S · H, Q, e]. An image's beams are its queries, so they share its keys."""
+        """[B, Q, d] → [B, S · H, Q, e]. Beams are queries, so they share their image's keys."""
         return split_heads(x, 1, self.heads)[0].repeat(1, len(self.levels), 1, 1)
 
     def _by_level(self, attended: Tensor) -> Tensor:

@@ -1,0 +1,55 @@
+"""`showtell check`: what the pipeline would read, and everything that is wrong with it."""
+
+import json
+import logging
+from collections import Counter
+
+from showtell.config.catalog import Catalog
+from showtell.config.data import Dataset
+from showtell.datasets.manifest import Manifest, build_manifest
+from showtell.errors import listing, refuse
+from showtell.machine import usable_cpus
+from showtell.text import fit, tokenize
+from showtell.vision.survey import inspect_photos
+
+log = logging.getLogger(__name__)
+
+
+def check(captions: list[str], images: list[str], model: str, language: str, dump: bool) -> None:
+    manifest = build_manifest("", Dataset(captions=captions, images=images))
+    records = manifest.records
+    problems = list(records.problems)
+    if images:
+        problems += inspect_photos(manifest, images, {}, usable_cpus())[1]
+    if dump:
+        for image, caption, _ in records.captions:
+            if caption:
+                print(json.dumps({"image": image, "caption": caption}, ensure_ascii=False))
+    elif manifest.items:
+        _summarise(manifest, model, language)
+    # Only a warning here: the settings may give the splits, or another file more images.
+    if warnings := records.warnings + ([] if dump or problems else manifest.empty_splits()):
+        log.warning(listing("warning", warnings))
+    refuse(f"{len(problems)} problem{'s' * (len(problems) > 1)}", problems)
+
+
+def _summarise(manifest: Manifest, model: str, language: str) -> None:
+    counts = Counter(len(item.captions) for item in manifest.items)
+    total, fewest, most = sum(n * times for n, times in counts.items()), min(counts), max(counts)
+    each = f"{fewest} to {most}" if fewest < most else str(most)
+    print(f"read:    {total} captions of {len(manifest.items)} images, {each} an image")
+    for image, caption, _ in manifest.records.captions[:3]:
+        print(f"         {image}: {caption}")
+    sizes = ", ".join(f"{split} {size}" for split, size in manifest.sizes().items())
+    print(f"splits:  {sizes}; {manifest.left_out} left out")
+
+    settings = Catalog.here({}).model(model).text
+    training = [item for item in manifest.items if item.split == "train"]
+    raw = (c for item in training for c in item.captions[: settings.captions_per_image])
+    if tokens := [*filter(None, tokenize(raw, language))]:
+        vocabulary, longest = fit(tokens, settings)
+        words = [word for caption in tokens for word in caption]
+        unknown = sum(word not in vocabulary.ids for word in words) / len(words)
+        cut = sum(len(caption[longest:]) for caption in tokens) / len(words)
+        print(f"words:   {model} keeps {len(vocabulary)}; of the training words {unknown:.1%} are")
+        print(f"         unknown and {cut:.1%} are cut off, past a length of {longest}")

@@ -1,0 +1,83 @@
+"""`showtell score` and `showtell show`."""
+
+import json
+import logging
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from showtell.datasets.pairing import read_predictions, read_references
+from showtell.errors import ShowtellError, some
+from showtell.files import check_format, read_json, write_json
+from showtell.metrics import scores as scoring
+
+log = logging.getLogger(__name__)
+
+
+def score(
+    references: Path,
+    predictions: Path,
+    baseline: Path | None,
+    metrics: Collection[str],
+    language: str,
+    per_image: Path | None,
+    as_json: bool,
+) -> None:
+    truth = read_references(references)
+    predicted = read_predictions(predictions, truth)
+    other = read_predictions(baseline, truth) if baseline else predicted
+    if apart := sorted(other.keys() ^ predicted.keys()):
+        raise ShowtellError(
+            f"a paired test needs the same images in {predictions} and {baseline}, but only one "
+            f"of them has {some(apart)}."
+        )
+    texts = [truth.captions[name] for name in predicted]
+    scores = scoring.score([*predicted.values()], texts, metrics, language)
+    report = scores.report()
+    if len(predicted) < len(truth.captions):
+        report["warnings"].append(
+            f"Scored on the {len(predicted)} images that have predictions, of the "
+            f"{len(truth.captions)} that have references."
+        )
+    if domains := scores.by_domain([truth.records.images[name].domain for name in predicted]):
+        report["domains"] = domains
+    if baseline:
+        theirs = scoring.statistics(
+            scoring.score([*other.values()], texts, scores.counts, language).counts
+        )
+        ours = scoring.statistics(scores.counts)
+        report["baseline"] = {name: ours[name].against(theirs[name]) for name in ours}
+    if per_image:
+        write_json(per_image, scores.per_image([*map(truth.id, predicted)]), indent=0)
+    for warning in report["warnings"]:
+        log.warning("warning: %s", warning)
+    print(json.dumps(report, indent=1, ensure_ascii=False) if as_json else _table(report))
+
+
+def show(reports: list[Path]) -> None:
+    for path in reports:
+        report = read_json(path)
+        check_format(report.get("format") if isinstance(report, dict) else None, path)
+        print(f"\n{path}\n{_table(report)}")
+        if (predictions := path.with_suffix("") / "predictions.json").exists():
+            for one in read_json(predictions)[:3]:
+                print(f"  {one['image_id']}: {one['caption']}")
+    pages = [page for path in reports if (page := path.with_suffix(".html")).exists()]
+    if pages:
+        print(f"\nOpen in a browser: {'  '.join(map(str, pages))}")
+
+
+def _table(report: dict[str, Any]) -> str:
+    lines = [f"  {report['images']} images, with 95% intervals"]
+    for name, value in report["metrics"].items():
+        if value is None:
+            lines.append(f"  {name:8}   -    {report['unavailable'][name]}")
+            continue
+        low, high = report["intervals"][name]
+        lines.append(f"  {name:8} {value:.3f}  [{low:.3f}, {high:.3f}]")
+        if test := report.get("baseline", {}).get(name):
+            lines[-1] += f"  {test['difference']:+.3f} against the baseline, p = {test['p']:.4f}"
+    for domain, metrics in report.get("domains", {}).items():
+        figures = (f"{name} {value:.3f}" for name, value in metrics.items() if name != "images")
+        lines.append(f"  {domain}: {', '.join(figures)}")
+    return "\n".join(lines)

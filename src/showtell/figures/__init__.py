@@ -1,0 +1,1 @@
+"""Attention figures and report pages."""

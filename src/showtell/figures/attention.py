@@ -1,0 +1,104 @@
+"""Where a model looked for each word, laid over the upright photo."""
+
+import io
+import math
+import warnings
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+from showtell.config.model import Attend
+from showtell.decoding import Caption
+from showtell.files import write_bytes
+from showtell.folder import Card
+
+Style = Literal["smooth", "cell", "boxes"]
+PANEL = 320  # pixels on a panel's long side
+SIGMA = 20 / 16  # the paper's Gaussian, in cells of its 14 × 14 grid
+DIM = 0.25  # how bright the photo stays where the model does not look
+MOST_BOXES = 3
+
+
+def style_of(card: Card) -> Style:
+    network = card.settings.network
+    if isinstance(network, Attend) and network.attention == "hard":
+        return "cell"
+    return "smooth" if card.extractor.get("settings", {}).get("backbone") else "boxes"
+
+
+def thumbnail(photo: Image.Image, side: int = PANEL) -> Image.Image:
+    scale = side / max(photo.size)
+    width, height = (max(1, round(length * scale)) for length in photo.size)
+    return photo.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+
+
+def light(
+    weights: np.ndarray, boxes: np.ndarray, size: tuple[int, int], style: Style
+) -> Image.Image:
+    """A grey map of one word's attention, brightest at its peak.
+
+    Each row lights its own box, and boxes are fractions of the upright photo. So the map lines up
+    whatever was rotated, squashed or cropped on the way to the network.
+    """
+    local = (boxes != (0, 0, 1, 1)).any(1)
+    if local.any():  # a row that stands for the whole photo points nowhere
+        weights, boxes = weights[local], boxes[local]
+    corners = np.round(boxes * np.tile(size, 2)).astype(int)
+    heat = np.zeros(size[::-1], np.float32)
+    for row in [weights.argmax()] if style == "cell" else range(len(weights)):
+        left, top, right, bottom = corners[row]
+        area = heat[top : max(bottom, top + 1), left : max(right, left + 1)]
+        np.maximum(area, weights[row], out=area)
+    image = _normalised(heat)
+    if style == "smooth":
+        cell = np.median(corners[:, 2:] - corners[:, :2], 0)
+        sigma = cell * min(SIGMA, SIGMA * math.sqrt(len(weights)) / 14)  # less on a coarser grid
+        image = _normalised(np.asarray(image.filter(ImageFilter.GaussianBlur(tuple(sigma)))))
+    return image
+
+
+def _normalised(heat: np.ndarray) -> Image.Image:
+    return Image.fromarray((heat * (255 / max(float(heat.max()), 1e-12))).round().astype(np.uint8))
+
+
+def overlay(
+    photo: Image.Image, weights: np.ndarray, boxes: np.ndarray, style: Style
+) -> Image.Image:
+    dimmed = photo.point(lambda value: round(value * DIM))
+    panel = Image.composite(photo, dimmed, light(weights, boxes, photo.size, style))
+    if style == "boxes":
+        for row in np.argsort(-weights)[:MOST_BOXES]:
+            width = max(1, round(3 * weights[row] / weights.max()))
+            left, top, right, bottom = boxes[row] * np.tile(photo.size, 2)
+            corners = (left, top, max(left, right), max(top, bottom))
+            ImageDraw.Draw(panel).rectangle(corners, outline="#ffd23f", width=width)
+    return panel
+
+
+def write_figure(photo: Image.Image, caption: Caption, style: Style, out: Path) -> None:
+    """The photo, then a panel for each word, as in Show, Attend and Tell."""
+    from matplotlib.figure import Figure
+
+    assert caption.attention is not None
+    assert caption.boxes is not None
+    small = thumbnail(photo)
+    panels = [
+        small,
+        *(overlay(small, weights, caption.boxes, style) for weights in caption.attention),
+    ]
+    rows = math.ceil(len(panels) / 6)
+    columns, shape = math.ceil(len(panels) / rows), np.clip(small.height / small.width, 0.3, 1.5)
+    figure = Figure((1.7 * columns, (1.7 * shape + 0.3) * rows), layout="constrained")
+    for number, (word, panel) in enumerate(zip(["", *caption.words], panels, strict=True), 1):
+        axes = figure.add_subplot(rows, columns, number)
+        axes.imshow(panel)
+        axes.set_title(word, fontsize=12, parse_math=False)
+        axes.set_axis_off()
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph|Matplotlib currently"
+        )  # scripts that the font lacks
+        figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
+    write_bytes(out, buffer.getvalue())

@@ -1,0 +1,51 @@
+"""Which test images a page shows, and what it needs of each."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from showtell.decoding import Caption
+from showtell.figures.attention import DIM, Style, light, thumbnail
+from showtell.figures.html import picture
+from showtell.vision.photos import load_photo
+
+EACH = 8
+PHOTO_SIDE, SHADE_SIDE = 440, 96
+MOST_WORDS = 80  # with a shade of their own, which bounds the page's size
+
+
+def choose(scores: Sequence[float]) -> dict[str, list[int]]:
+    """Positions of the best, the worst and random images, none of them twice."""
+    ranked = sorted(range(len(scores)), key=lambda i: -scores[i])
+    each = min(EACH, len(ranked) // 3)
+    middle = ranked[each : len(ranked) - each]
+    groups = {
+        "Random": random.Random(0).sample(middle, min(EACH, len(middle))),
+        "Best": ranked[:each],
+        "Worst": ranked[::-1][:each],
+    }
+    return {title: group for title, group in groups.items() if group}
+
+
+def shown_photo(path: str | None) -> Image.Image:
+    """Imported features come without photos; their boxes then light a blank."""
+    return thumbnail(load_photo(path) if path else Image.new("RGB", (4, 3), "#c9ced6"), PHOTO_SIDE)
+
+
+def words_with_shades(caption: Caption, photo: Image.Image, style: Style) -> list[dict[str, Any]]:
+    """A shade is black, and clear where the model looked."""
+    assert caption.attention is not None
+    assert caption.boxes is not None
+    size, words = thumbnail(photo, SHADE_SIDE).size, []
+    for i, word in enumerate(caption.words):
+        shade = None
+        if i < MOST_WORDS:
+            lit = np.asarray(light(caption.attention[i], caption.boxes, size, style))
+            cover = Image.fromarray(((255 - lit) * (1 - DIM)).astype(np.uint8) & 0xFC)
+            shade = picture(Image.merge("LA", [Image.new("L", size), cover]), "png")
+        gates = [] if caption.gates is None else caption.gates[i].astype(float).round(2).tolist()
+        words.append({"text": word, "shade": shade, "gates": gates})
+    return words

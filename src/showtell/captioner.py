@@ -71,7 +71,7 @@ class Captioner:
         attention: bool = False,
         must_say: Sequence[str] = (),
     ) -> list[Caption]:
-        """One caption for each [L, D] array, made by the extractor that the model was trained on."""
+        """One caption for each [L, D] array, from the extractor that the model was trained on."""
         members, wished = self._writer.members, self._wishes(must_say, beam)
         if len({essence(member.card.extractor) for member in members}) > 1:
             raise ShowtellError("this ensemble reads several extractors' features; give it photos.")

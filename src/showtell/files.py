@@ -20,6 +20,7 @@ from showtell.errors import ShowtellError
 
 FORMAT = 1  # of feature stores, model folders, training state and reports
 LAUNCHER = str(Path(__file__).with_name("launch.py"))
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_TEXT_BYTES = 1 << 30  # Karpathy's COCO file has 144 MB
 
 log = logging.getLogger(__name__)
@@ -35,10 +36,10 @@ def check_size(path: Path, limit: int = MAX_TEXT_BYTES) -> None:
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """A user's file as text, whichever of the usual encodings it was saved in."""
     check_size(path, limit)
-    best = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if best is None:
+    found = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=99)
+    # Its own ranking can put Windows-1252 above valid UTF-8 that mixes scripts.
+    best = min(found, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if best is None or (best.encoding == "cp1252" and best.chaos > 0.2):
         raise ShowtellError(f"{path}: this is not text in a known encoding. Save it as UTF-8.")
     return str(best)
 

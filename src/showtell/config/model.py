@@ -52,6 +52,8 @@ class Meshed(Section):
     """After the stem and in every sublayer."""
     rows: Count | None = 50
     """Read only an image's first rows."""
+    scale_words: bool = False
+    """Multiply word embeddings by √d, so that the positions do not drown them at first."""
     unmasked: bool = False
     """Pad to `rows` with zeros and attend to them, as the authors' checkpoints expect."""
     positions: Count = MAX_STEPS + 1

@@ -140,7 +140,7 @@ models:
     extractor: dinov2-small
     network:
       {kind: meshed, width: 256, heads: 4, feedforward: 512, encoder_layers: 2, decoder_layers: 2,
-       memory: 16, dropout: 0.15}
+       memory: 16, dropout: 0.15, scale_words: true}
     text: *fitted
     train:
       epochs: auto
@@ -149,7 +149,7 @@ models:
       batch: 80
       schedule: cosine
       warmup: auto
-      rate: 7.0e-4
+      rate: 1.0e-3
       beta2: 0.98
       weight_decay: 0.05
       clip: 1

@@ -39,7 +39,8 @@ def read_json_text(text: str, source: str, into: Records) -> None:
 
 def _parse(text: str, source: str) -> list[tuple[int, Any]]:
     """Each top-level value, with the line that it starts on."""
-    decoder, values = json.JSONDecoder(strict=False), []
+    decoder = json.JSONDecoder(strict=False)
+    values: list[tuple[int, Any]] = []
     at, line, counted = 0, 1, 0
     try:
         while (at := json.decoder.WHITESPACE.match(text, at).end()) < len(text) or not values:  # type: ignore[attr-defined]

@@ -32,7 +32,7 @@ class Record(NamedTuple):
 
 @dataclass
 class Records:
-    """Captions in file order. Readers note every problem and go on, so that all are told at once."""
+    """Captions in file order. Readers note each problem and go on, to tell all at once."""
 
     images: dict[str, Entry] = field(default_factory=dict)
     captions: list[Record] = field(default_factory=list)

@@ -19,7 +19,8 @@ DELIMITERS = "\t|;,"
 SAMPLE = 100  # rows that the layout is told from
 _NAME = rf"\.(?:{SUFFIXES})(?:\.\d)?(?:#\w+)?"
 _BESIDE_A_NAME = re.compile(
-    rf'(?:{_NAME}|^"?[\w-]*\d[\w#-]*)"? *([{DELIMITERS}])|([{DELIMITERS}])[^{DELIMITERS}]+{_NAME}"?$',
+    rf'(?:{_NAME}|^"?[\w-]*\d[\w#-]*)"? *([{DELIMITERS}])'
+    rf'|([{DELIMITERS}])[^{DELIMITERS}]+{_NAME}"?$',
     re.IGNORECASE,
 )
 

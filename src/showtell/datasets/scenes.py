@@ -40,7 +40,7 @@ def _draw_shape(pen: ImageDraw.ImageDraw, thing: str, x: float, y: float, r: flo
 
 
 def generate(folder: Path, count: int) -> None:
-    """Write photos and Karpathy-format captions. No val or test scene is among the training ones."""
+    """Write photos and Karpathy-format captions. No scene occurs twice."""
     chance = random.Random(0)
     things = [f"{colour} {shape}" for colour in COLOURS for shape in SHAPES]
     scenes = list(itertools.product(itertools.permutations(things, 2), ARRANGEMENTS))

@@ -61,8 +61,12 @@ def _unglue(cells: list[str]) -> list[str]:
     return [*glued.groups(), *cells[1:]] if glued else cells
 
 
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("# ") and not (by_heading(cells) or _names_a_file(cells))
+
+
 def read_table(rows: list[Row], source: str, into: Records, delimiter: str = "") -> None:
-    rows = [row for row in rows if not row.cells[0].startswith("# ") or by_heading(row.cells)]
+    rows = [row for row in rows if not _is_comment(row.cells)]
     columns, headings, start = layout(rows, source, delimiter)
     if columns.passed_over:
         used, unused = (

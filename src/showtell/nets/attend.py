@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from showtell.config.model import Attend
 from showtell.nets.interface import Captions, Forced, Images, Step, follow
-from showtell.nets.words import make_words
+from showtell.nets.words import LearnedWords, make_words
 
 
 @dataclass
@@ -46,7 +46,7 @@ class ShowAttendTell(nn.Module):
         self.from_word = nn.Linear(width, 4 * lstm, bias=False)
         self.from_context = nn.Linear(features, 4 * lstm, bias=False)
         self.deep_output = nn.Linear(lstm + features, width)  # [L_h L_z]
-        if not vector_width:
+        if isinstance(self.words, LearnedWords):
             nn.init.normal_(self.words.table.weight, std=0.1)
 
     def start(self, images: Images, explain: bool = False) -> State:

@@ -38,7 +38,7 @@ class Captions(NamedTuple):
     """Layers that treat words singly see only the N real ones, and so do no work on padding."""
 
     inputs: Tensor  # [B, K, T]: the start token, then each word but the last
-    index: Tensor  # [N]: where the real words lie in `inputs`, flattened
+    real: Tensor  # [N]: where the real words lie in `inputs`, flattened
     targets: Tensor  # [N]
 
     @classmethod
@@ -51,20 +51,20 @@ class Captions(NamedTuple):
             for k, caption in enumerate(captions):
                 words[b, k, 1 : 1 + len(caption)] = caption
         targets = words[..., 1:].flatten()
-        index = np.flatnonzero(targets != PAD)
-        return cls(*map(torch.from_numpy, (words[..., :-1].copy(), index, targets[index])))
+        real = np.flatnonzero(targets != PAD)
+        return cls(*map(torch.from_numpy, (words[..., :-1].copy(), real, targets[real])))
 
     def to(self, device: torch.device) -> "Captions":
         return Captions(*(_send(tensor, device) for tensor in self))
 
     def pack(self, padded: Tensor) -> Tensor:
         """[B, K, T, …] → [N, …]"""
-        return padded.flatten(0, 2).index_select(0, self.index)
+        return padded.flatten(0, 2).index_select(0, self.real)
 
     def unpack(self, packed: Tensor) -> Tensor:
         """[N, …] → [B, K, T, …], with zeros as padding."""
         padded = packed.new_zeros(self.inputs.numel(), *packed.shape[1:])
-        return padded.index_copy_(0, self.index, packed).unflatten(0, self.inputs.shape)
+        return padded.index_copy_(0, self.real, packed).unflatten(0, self.inputs.shape)
 
 
 def _send(tensor: Tensor, device: torch.device) -> Tensor:

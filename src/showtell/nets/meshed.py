@@ -4,6 +4,7 @@ Here also: d the width, H heads of width e, and S the encoder levels that a deco
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -161,6 +162,7 @@ class State:
 
 class MeshedMemory(nn.Module):
     positions: Tensor
+    decoder: Any  # torch does not tell mypy what a ModuleList holds
 
     def __init__(
         self, settings: Meshed, features: int, words: int, vector_width: int | None = None
@@ -180,6 +182,7 @@ class MeshedMemory(nn.Module):
             for i in range(settings.decoder_layers)
         )
         self.words = make_words(words, width, vector_width, bias=False)
+        self.word_scale = width**0.5 if settings.scale_words and not vector_width else 1.0
         for matrix in self.words.parameters():
             if matrix.ndim == 2:
                 nn.init.xavier_uniform_(matrix)
@@ -198,17 +201,20 @@ class MeshedMemory(nn.Module):
         encoded = [x := layer(x, mask) for layer in self.encoder]
         return State([layer.start(encoded) for layer in self.decoder], mask, explain)
 
+    def _embed(self, words: Tensor, places: Tensor | int) -> Tensor:
+        return self.words.embed(words) * self.word_scale + self.positions[places]
+
     def forward(self, images: Images, captions: Captions) -> Forced:
         state = self.start(images)
-        places = captions.index % captions.inputs.size(2)
-        y = self.words.embed(captions.pack(captions.inputs)) + self.positions[places + 1]
+        places = captions.real % captions.inputs.size(2)
+        y = self._embed(captions.pack(captions.inputs), places + 1)
         for layer, cache in zip(self.decoder, state.caches, strict=True):
             y = layer(y, cache, state.mask, captions)
         return Forced(self.words.score(y))
 
     def step(self, state: State, words: Tensor) -> Step:
         state.position += 1
-        y = self.words.embed(words) + self.positions[state.position]
+        y = self._embed(words, state.position)
         for layer, cache in zip(self.decoder, state.caches, strict=True):
             y, query, gates = layer.step(y, cache, state.mask)
         notes = {}

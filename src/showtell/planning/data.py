@@ -31,7 +31,7 @@ class DataPlan:
     def _find_receipts(self, name: str, holding: str) -> list[str]:
         dataset = self.catalog.dataset(name)
         if holding == "photos":
-            at_hand = dataset.images or dataset.root
+            at_hand: object = dataset.images or dataset.root
         else:
             at_hand = dataset.captions or (dataset.root and find_published(name, [dataset.root]))
         if at_hand:

@@ -41,7 +41,7 @@ def _plain(section: Section) -> dict[str, Any]:
 
 
 def fingerprint(*sources: str | None) -> str:
-    """Changes when a file at or below one of these paths does. Names and URLs stand for themselves."""
+    """Changes when a file at or below one of these paths does. Names and URLs are ignored."""
     paths = [Path(source).expanduser() for source in sources if source]
     files = [file for path in paths for file in [path, *sorted(path.rglob("*"))] if file.is_file()]
     return digest([[str(file), stamp(file)] for file in files])

@@ -33,7 +33,7 @@ def _shard(photos: Path, shard: str) -> dict[str, list[str]]:
 def _prepared(
     prepare: Callable[[Any], Rows], photos: dict[str, list[str]], digests: list[str], threads: int
 ) -> Iterator[tuple[str, Rows]]:
-    paths = {digest: path for digest, path in photos.values()}
+    paths = {photo[0]: photo[1] for photo in photos.values()}
     return prefetched(
         lambda d: (d, prepare(load_photo(paths[d]))), digests, threads=threads, ahead=8
     )

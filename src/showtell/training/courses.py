@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from showtell.config.model import Attend, Train
 from showtell.errors import ShowtellError
 from showtell.folder import Card
@@ -106,7 +108,7 @@ def _validator(
             found = beam_search(net, images, count=count, device=device, beam=beam, steps=steps)
             captions += [vocabulary.decode(i for i in best.ids if i != EOS) for (best,) in found]
         pairs = list(zip(captions, references, strict=True))
-        counts = sum(bleu_counts(" ".join(c), [" ".join(r) for r in refs]) for c, refs in pairs)
+        counts = np.sum([bleu_counts(" ".join(c), [*map(" ".join, r)]) for c, r in pairs], 0)
         return {
             "cider": sum(cider.scores([caption], refs)[0] for caption, refs in pairs) / len(pairs),
             "bleu": float(bleu(counts, 4, penalty=False)),

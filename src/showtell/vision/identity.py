@@ -40,7 +40,9 @@ def identify(name: str, settings: Extractor) -> Identity:
 
 def essence(identity: Mapping[str, Any]) -> str:
     """Equal for extractors that give equal features, whatever they are called."""
-    return digest([identity.get("settings"), identity.get("sha256")])
+    settings = dict(identity.get("settings", {}))
+    settings.pop("backbone", None)  # a folder may move; its weights say what it is
+    return digest([settings, identity.get("sha256")])
 
 
 def label(identity: Mapping[str, Any]) -> str:

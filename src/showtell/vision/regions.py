@@ -150,7 +150,7 @@ class Detector:
         kind = {"frcnn": Frcnn, "detectron2": Detectron2, "detr": Detr}[str(settings.detector)]
         self.rule, self.device, self.weights = settings.regions, device, weights
         self.model = for_inference(kind(weights, self.rule), device)
-        self.classes: Sequence[str] = list(self.model.classes)
+        self.classes: list[str] = vars(self.model)["classes"]
 
     def prepare(self, image: Image.Image) -> Rows:
         return {"pixels": scale_photo(image, self.rule.short_side, self.rule.long_side)}

@@ -1,0 +1,84 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import support
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)  # the networks here are too small to share
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def data():
+    """The public reference data, which is not part of the repository."""
+    folder = Path(os.environ.get("SHOWTELL_TEST_DATA", support.ROOT.parent / "shared/data"))
+    support.need(folder.is_dir(), f"needs the reference data in {folder}")
+    return folder
+
+
+@pytest.fixture
+def java():
+    support.need(shutil.which("java"), "needs Java")
+
+
+@pytest.fixture
+def no_java(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def server(tmp_path):
+    with support.Server(tmp_path / "served") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    return support.write_tiny_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory, backbone):
+    """A working folder in which a small model has gone from photos to its page. Do not change it."""
+    folder = support.Workspace(tmp_path_factory.mktemp("built") / "my photos")
+    folder.describe_scenes(backbone)
+    folder.run("reports/scenes_tiny.html")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process."""
+    from showtell.cli import main
+
+    def run(*arguments):
+        try:
+            main([*map(str, arguments)])
+            code = 0
+        except SystemExit as exit:
+            code = exit.code
+        return support.Result(code, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,239 @@
+"""Small networks, files and servers that the tests set up for themselves."""
+
+import csv
+import http.server
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch
+import yaml
+
+from showtell.checkpoints import new_net, serialize
+from showtell.config.catalog import merge
+from showtell.config.model import Attend, Meshed, Model
+from showtell.datasets.scenes import generate
+from showtell.folder import Card, ModelFolder
+from showtell.nets.build import build_net
+from showtell.nets.interface import Images
+from showtell.store import write_store
+from showtell.text import Vocabulary
+
+ROOT = Path(__file__).parents[1]
+WIDTH = 6
+MESHED = {"width": 16, "heads": 2, "feedforward": 24, "encoder_layers": 2, "decoder_layers": 2}
+ATTEND = {"embedding": 8, "lstm": 12, "attention_width": 8}
+# Every test of a network runs over these. A new decoder needs one line here.
+NETWORKS = {
+    "soft": Attend(**ATTEND),
+    "hard": Attend(**ATTEND, attention="hard", normalize=True),
+    "m2": Meshed(**MESHED, memory=3, scale_words=True),
+    "m2-softmax": Meshed(**MESHED | {"encoder_layers": 4}, connection="softmax"),
+    "one-to-one": Meshed(**MESHED, connection="one-to-one"),
+    "transformer": Meshed(**MESHED, connection="last", memory=0),
+    "unmasked": Meshed(**MESHED, unmasked=True, rows=12),
+}
+
+
+def need(condition, reason):
+    """Users may lack a program; CI may not."""
+    if not condition:
+        (pytest.fail if os.environ.get("SHOWTELL_NO_SKIPS") else pytest.skip)(reason)
+
+
+def tiny_net(name, words=11, seed=0, vector_width=None):
+    torch.manual_seed(seed)
+    net = build_net(NETWORKS[name], WIDTH, words, vector_width)
+    for parameter in net.parameters():  # away from zero biases and flat distributions
+        parameter.data += 0.3 * torch.randn_like(parameter)
+    return net.eval()
+
+
+def random_arrays(counts=(3, 5, 1), seed=0, width=WIDTH):
+    chance = np.random.default_rng(seed)
+    return [chance.normal(size=(count, width)).astype(np.float32) for count in counts]
+
+
+def random_images(counts=(3, 5, 1), seed=0):
+    return Images.pad(random_arrays(counts, seed))
+
+
+def save_model(out, network="m2", words=("a", "dog", "cat", "runs"), seed=0, **card):
+    settings = Model(extractor="made-up", network=NETWORKS[network], decode=card.pop("decode", {}))
+    card = {"max_words": 5, "features": WIDTH, "extractor": {"name": "made-up"}} | card
+    card, vocabulary = Card(settings=settings, **card), Vocabulary(words)
+    torch.manual_seed(seed)
+    weights = serialize(new_net(card, len(vocabulary)).state_dict())
+    ModelFolder(out, card, vocabulary, []).save(out, weights)
+    return out
+
+
+def save_store(path, arrays, extractor=None):
+    rows = {
+        name: {"features": a.astype(np.float16), "boxes": np.zeros((len(a), 4), np.float32)}
+        for name, a in arrays.items()
+    }
+    counts = [len(array) for array in arrays.values()]
+    write_store(path, {n: n for n in rows}, counts, rows.items(), extractor or {"name": "made-up"})
+    return path
+
+
+def write_tiny_backbone(folder):
+    """A real timm architecture with weights of the test's own."""
+    import timm
+
+    torch.manual_seed(0)
+    timm.models._hub.save_for_hf(timm.create_model("test_resnet"), folder, safe_serialization=True)
+    return folder
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    def lines(self):
+        return [json.loads(line) for line in self.out.split("\n") if line]
+
+    def jobs(self):
+        """The rules that Snakemake ran or planned, with their counts."""
+        table = re.search(r"^job +count\n(.*?)^total", self.out + self.err, re.M | re.S)
+        return (
+            {k: int(n) for k, n in re.findall(r"^(\w+) +(\d+)$", table[1], re.M)} if table else {}
+        )
+
+
+TINY = {
+    "base": "m2-small",
+    "extractor": "tiny",
+    "network": MESHED,
+    "train": {"epochs": 3, "batch": 20, "rate": 0.01},
+    "scst": {"epochs": 0},
+}
+
+
+class Workspace:
+    """A user's working folder."""
+
+    def __init__(self, path, showtell=(sys.executable, "-m", "showtell")):
+        self.path, self.showtell, self.settings = path, list(showtell), {}
+        self.environment = dict(os.environ)
+        (path / "config").mkdir(parents=True, exist_ok=True)
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def set(self, **changes):
+        self.settings = merge(self.settings, changes)
+        (self / "config/config.yaml").write_text(yaml.safe_dump(self.settings))
+
+    def describe_scenes(self, backbone, count=40):
+        generate(self / "source", count)
+        images = json.loads((self / "source/dataset_demo.json").read_text())["images"]
+        rows = [(i["filename"], s["raw"], i["split"]) for i in images for s in i["sentences"]]
+        with (self / "captions.csv").open("w", newline="") as file:
+            csv.writer(file).writerows([("image", "caption", "split"), *rows])
+        scenes = {"images": "source/images", "captions": "captions.csv", "shards": 1}
+        self.set(
+            datasets={"scenes": scenes | {"metrics": ["bleu", "rouge", "cider"]}},
+            extractors={"tiny": {"backbone": str(backbone), "grid": 3, "summary": True}},
+            models={"tiny": TINY},
+            device="cpu",
+        )
+
+    def copy(self, path):
+        shutil.copytree(self.path, path)
+        other = Workspace(path)
+        other.set(**self.settings)
+        return other
+
+    def command(self, *arguments, ok=True):
+        done = subprocess.run(
+            [*self.showtell, *map(str, arguments)],
+            cwd=self.path,
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=1500,
+        )
+        assert (done.returncode == 0) == ok, (done.stdout + done.stderr)[-5000:]
+        assert "Traceback" not in done.stderr, done.stderr[-5000:]
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    def run(self, *arguments, ok=True):
+        # Each job is so small that it is quicker to run two at a time than to share one out.
+        return self.command("run", *arguments, "--cores", "2", "--max-threads", "1", ok=ok)
+
+    def read(self, name):
+        return json.loads((self / name).read_text())
+
+
+class Server:
+    """Serves a folder on loopback, with ranges. `cuts` lists where the next answers break off."""
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self.folder, self.cuts, self.requests, self.ranges = folder, [], [], True
+        outer = self
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                outer.requests.append((self.path, self.headers["Range"]))
+                if not (file := folder / self.path.lstrip("/")).is_file():
+                    return self.send_error(404)
+                asked = outer.ranges and self.headers["Range"]
+                body = file.read_bytes()[int(asked[6:-1]) if asked else 0 :]
+                self.send_response((206 if body else 416) if asked else 200)
+                if asked and not body:
+                    self.send_header("Content-Range", f"bytes */{file.stat().st_size}")
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                return self.wfile.write(body[: outer.cuts.pop(0) if outer.cuts else None])
+
+            def log_message(self, *_):
+                pass
+
+        self.http = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.http.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self.http.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.http.shutdown()
+        self.http.server_close()
+
+
+def write_vgg19_weights(path):
+    """torchvision's own layers, but for the 500 MB classifier that is never read."""
+    from torchvision.models import vgg
+
+    torch.manual_seed(0)
+    layers = vgg.make_layers(vgg.cfgs["E"])
+    for layer in layers:
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight)
+    torch.save(layers.state_dict(prefix="features."), path)
+    return layers
+
+
+def write_frcnn_weights(path, **options):
+    from torchvision.models import detection
+
+    torch.manual_seed(0)
+    model = detection.fasterrcnn_resnet50_fpn(weights=None, weights_backbone=None, **options)
+    for name, layer in model.named_modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.eps = 1e-12  # as with the published weights
+            layer.weight.data.fill_(0.2 if name.endswith("bn3") else 1)  # keeps values in float16
+    torch.save(model.state_dict(), path)
+    return model.eval()

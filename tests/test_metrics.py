@@ -1,0 +1,261 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from showtell import ShowtellError
+from showtell.metrics import spice
+from showtell.metrics.diagnostics import diagnose
+from showtell.metrics.ngrams import bleu, bleu_counts
+from showtell.metrics.scores import score
+from showtell.metrics.statistic import Statistic, mean_counts, mean_of, over_seeds
+from showtell.metrics.tokens import plain_tokens, ptb_tokens
+
+REFERENCES = [
+    ["A dog runs on the grass.", "The brown dog is running outside"],
+    ["Two children play in the snow", "Kids playing outside in winter."],
+    ["A red bus drives down a street", "a bus on the road"],
+]
+CAPTIONS = ["a dog is running on grass", "two kids play in snow", "A bus on the road."]
+PLAIN = ("bleu", "rouge", "cider")
+# What Stanford's tokenizer makes of these, less pycocoevalcap's punctuation.
+TOKENS = {
+    'A man (left) says "hi", don\'t he?': "a man -lrb- left -rrb- says hi do n't he",
+    "The dog's 3.5 ft, black-and-white T-shirt...": "the dog 's 3.5 ft black-and-white t-shirt",
+    "It’s 10:30 o'clock; I cannot -- [really]!": "it 's 10:30 o'clock i can not -lsb- really -rsb-",
+}
+
+
+def test_tokens_without_java_imitate_the_ptb_tokenizer():
+    assert plain_tokens(TOKENS) == list(TOKENS.values())
+
+
+def test_no_character_shifts_a_caption_to_another_image(java):
+    breaks = [f"one{c}two" for c in "\r\n\f\v\x1c\x85\u2028\u2029"]
+    found = ptb_tokens([*breaks, '<a href="x', 'y">', "", "a\0b 🐕", *TOKENS])
+    assert found[: len(breaks)] == ["one two"] * len(breaks)
+    assert found[-3:] == list(TOKENS.values())
+
+
+def test_scores_are_pycocoevalcaps_even_in_a_german_jvm(java, monkeypatch):
+    from pycocoevalcap.bleu.bleu import Bleu
+    from pycocoevalcap.meteor.meteor import Meteor
+
+    with monkeypatch.context() as patch:
+        patch.setenv("_JAVA_OPTIONS", "-Duser.language=de -Duser.country=DE")
+        patch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
+        scores = score(
+            [*CAPTIONS, "a ||| dog", ""], [*REFERENCES, ["a dog"], ["!"]], [*PLAIN, "meteor"]
+        )
+    texts = dict(enumerate(scores.references)), {i: [c] for i, c in enumerate(scores.captions)}
+    report, each = scores.report(), scores.per_image(range(5))
+    meteor, meteor_each = Meteor().compute_score(*texts)
+    assert report["metrics"]["METEOR"] == pytest.approx(meteor, abs=1e-9)
+    assert [image["METEOR"] for image in each] == pytest.approx(meteor_each, abs=1e-9)
+    expected = Bleu().compute_score(*texts, verbose=0)[0]
+    assert [report["metrics"][f"Bleu_{n}"] for n in range(1, 5)] == pytest.approx(
+        expected, abs=1e-12
+    )
+    assert list(each[4].values())[1:] == pytest.approx([0] * 7, abs=1e-9)
+
+
+def test_bleu_without_the_brevity_penalty():
+    counts = bleu_counts("a dog", ["a dog runs fast"])
+    assert bleu(counts, 2, penalty=False) == pytest.approx(1)
+    assert bleu(counts, 2) == pytest.approx(np.exp(1 - 4 / 2))
+
+
+def fake_java(monkeypatch, script):
+    Path("bin").mkdir()
+    Path("bin/java").write_text(f"#!/bin/sh\n{script}\n")
+    Path("bin/java").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').absolute()}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("exec sleep 600", "did not finish tokenising within 1 s"),
+        ("echo out of memory >&2; exit 3", "exit code 3: out of memory"),
+        ("echo one line", "1 answers for 9 captions"),
+    ],
+)
+def test_a_stuck_or_dead_jvm_is_an_error(monkeypatch, script, message):
+    fake_java(monkeypatch, script)
+    monkeypatch.setenv("SHOWTELL_JAVA_SECONDS", "1")
+    with pytest.raises(ShowtellError, match=message):
+        score(CAPTIONS, REFERENCES, PLAIN)
+
+
+def test_without_java_the_rest_still_comes(no_java):
+    report = score(CAPTIONS, REFERENCES, [*PLAIN, "meteor", "spice"]).report()
+    assert [name for name, value in report["metrics"].items() if value is None] == [
+        "METEOR",
+        "SPICE",
+    ]
+    assert "showtell env java" in report["unavailable"]["METEOR"]
+    assert "without Java" in report["provenance"]["tokenizer"]
+    assert any("CIDEr means nothing" in warning for warning in report["warnings"])
+
+
+def test_english_only_metrics_are_flagged_for_other_languages():
+    report = score(["一只狗在跑"], [["一只狗在跳。"]], ["bleu", "meteor"], "zh").report()
+    assert report["metrics"]["Bleu_1"] == pytest.approx(4 / 5)
+    assert "English only" in report["unavailable"]["METEOR"]
+
+
+def test_spice_takes_its_jars_from_the_zip_or_says_what_is_missing(server, monkeypatch):
+    import zipfile
+
+    fake_java(monkeypatch, "echo 'openjdk version \"11.0.2\"' >&2")
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()))  # and no mvn
+    monkeypatch.setenv("SHOWTELL_CACHE", "cache")
+    monkeypatch.setenv("SHOWTELL_CORENLP", f"{server.url}/corenlp.zip")
+    with pytest.raises(spice.NoJars, match=r"lacks stanford-corenlp-3\.6\.0\.jar.*404"):
+        spice.spice_jars()
+    with zipfile.ZipFile(server.folder / "corenlp.zip", "w") as zipped:
+        for name in (*spice.CORENLP, "other.jar"):
+            zipped.writestr(f"stanford-corenlp-full-2015-12-09/{name}", name)
+    assert [path.read_text() for path in spice.spice_jars()] == list(spice.CORENLP)
+    monkeypatch.setenv("SHOWTELL_CACHE", "empty")
+    monkeypatch.setenv("SHOWTELL_CORENLP", "cache/spice")
+    assert [path.read_text() for path in spice.spice_jars()] == list(spice.CORENLP)
+
+
+@pytest.mark.slow
+def test_spice_counts_matching_tuples(java):
+    scores = score(["a red car", "a dog"], [["a blue car"], ["a dog"]], ["spice"])
+    # {car, red car} against {car, blue car}; then {dog} against {dog}
+    assert [image["SPICE"] for image in scores.per_image([0, 1])] == [0.5, 1]
+    assert (scores.spice_parts["Object"], scores.spice_parts["Color"]) == (1, 0)
+
+
+def test_diagnostics():
+    found = diagnose(["a dog", "a dog", "a cat on a", ""], "en")
+    assert found == {
+        "distinct_captions": 0.75,
+        "vocabulary_used": 4,
+        "mean_length": 2,
+        "dangling_endings": 0.25,
+    }
+
+
+def simulated(chance, kind, images=150):
+    """A system whose true score is known: 0.8 as a skewed mean, 0.5 as BLEU-1."""
+    if kind == "mean":
+        return Statistic(mean_counts(chance.gamma(2, 0.4, images)), mean_of)
+    counts, lengths = np.ones((images, 10)), chance.integers(6, 15, images)
+    counts[:, :3], counts[:, 6] = (
+        lengths[:, None],
+        chance.binomial(lengths, chance.beta(4, 4, images)),
+    )
+    return Statistic(counts, lambda sums: bleu(sums, 1))
+
+
+@pytest.mark.parametrize(("kind", "truth"), [("mean", 0.8), ("bleu", 0.5)])
+def test_intervals_cover_and_the_paired_test_rejects_as_often_as_they_claim(kind, truth):
+    chance, trials = np.random.default_rng(1), 500
+    intervals = [simulated(chance, kind).interval(seed) for seed in range(trials)]
+    assert np.mean([low <= truth <= high for low, high in intervals]) == pytest.approx(
+        0.95, abs=0.025
+    )
+    p = [
+        simulated(chance, kind).against(simulated(chance, kind), seed)["p"]
+        for seed in range(trials)
+    ]
+    assert np.mean(np.array(p) < 0.05) == pytest.approx(0.05, abs=0.025)
+
+
+def test_the_paired_test_sees_a_small_steady_gain():
+    baseline = simulated(np.random.default_rng(0), "mean")
+    better = Statistic(baseline.counts + np.array([0.01, 0]), mean_of)
+    assert better.against(baseline)["p"] < 0.001
+    assert baseline.against(baseline)["p"] == 1
+    assert over_seeds([baseline, better]).value == pytest.approx(baseline.value + 0.005)
+
+
+@pytest.fixture
+def scored(cli, no_java):
+    images = [{"id": 40 + i, "file_name": f"photo {i}.jpg"} for i in range(3)]
+    notes = [
+        {"image_id": 40 + i, "caption": c} for i, group in enumerate(REFERENCES) for c in group
+    ]
+    Path("r.json").write_text(json.dumps({"images": images, "annotations": notes}))
+
+    def run(predictions, *options):
+        Path("p").write_text(
+            predictions if isinstance(predictions, str) else json.dumps(predictions)
+        )
+        code, out, err = cli(
+            "score", "--references", "r.json", "--predictions", "p", "--json", *options
+        )
+        return err if code else json.loads(out)
+
+    return run
+
+
+def test_predictions_are_matched_by_id_whatever_their_form(scored):
+    pairs = list(enumerate(CAPTIONS))
+    expected = scored([{"image_id": 40 + i, "caption": c} for i, c in pairs])
+    assert expected["metrics"] == score(CAPTIONS, REFERENCES, PLAIN).report()["metrics"]
+    for form in (
+        [{"img_id": str(40 + i), "prediction": [c]} for i, c in reversed(pairs)],
+        [{"file_name": f"photos/photo {i}.jpg", "caption": c} for i, c in pairs],
+        {40 + i: c for i, c in pairs},
+        "image_id;caption\n" + "".join(f"{40 + i};{c}\n" for i, c in pairs),
+    ):
+        assert scored(form) == expected
+
+
+def test_subsets_unknown_ids_and_repeats(scored):
+    report = scored({"40": CAPTIONS[0], "41": ""}, "--per-image", "each.json")
+    assert any("the 2 images" in w and "of the 3" in w for w in report["warnings"])
+    assert json.loads(Path("each.json").read_text())[1]["CIDEr"] == 0
+    message = scored([{"image_id": i, "caption": "x"} for i in (40, "40", 7)])
+    assert "item 2: image 40 is repeated" in message
+    assert "item 3: image 7 has no references" in message
+
+
+def test_a_baseline_must_cover_the_same_images(scored):
+    Path("b.json").write_text(json.dumps({"40": "a cat", "41": "a cat"}))
+    report = scored({"40": CAPTIONS[0], "41": CAPTIONS[1]}, "--baseline", "b.json")
+    test = report["baseline"]["CIDEr"]
+    assert test["difference"] == pytest.approx(report["metrics"]["CIDEr"] - test["baseline"])
+    assert test["p"] == pytest.approx(0.5, abs=0.05)  # two of the four swaps are as extreme
+    assert "only one of them has photo 1.jpg" in scored({"40": "x"}, "--baseline", "b.json")
+
+
+def test_scoring_writes_nothing_into_an_install_with_a_space_in_its_path(java, monkeypatch):
+    import shutil
+
+    from showtell.metrics import tokens
+    from showtell.metrics.java import jar
+
+    install = Path(shutil.copytree(jar("tokenizer"), "my install/tokenizer"))
+    before = install.stat().st_mtime_ns
+    monkeypatch.setattr(tokens, "jar", lambda path: install.parent.absolute() / path)
+    assert ptb_tokens(TOKENS) == list(TOKENS.values())
+    assert install.stat().st_mtime_ns == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "predictions",
+    [
+        "scoring/fakecap/predictions.json",
+        "scoring/magic/predictions.json",
+        "scoring/magic/predictions_other.json",
+        "nocaps/predictions.json",
+    ],
+)
+def test_published_scores(data, java, cli, predictions):
+    expected = json.loads((data / "expected_scores.json").read_text())[predictions]
+    files = ["--references", data / expected["references"], "--predictions", data / predictions]
+    report = json.loads(cli("score", *files, "--metrics", *PLAIN, "meteor", "--json").out)
+    assert report["metrics"] == pytest.approx(expected["metrics"] | {"SPICE": None}, abs=1e-6)
+    if "nocaps" in predictions:
+        by_domain = {name: metrics["CIDEr"] for name, metrics in report["domains"].items()}
+        published = {"in-domain": 0.611, "near-domain": 0.643, "out-domain": 0.650}
+        assert by_domain == pytest.approx(published, abs=1e-3)

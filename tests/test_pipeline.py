@@ -1,0 +1,178 @@
+"""The workflow itself, run by Snakemake on small data."""
+
+import os
+import shutil
+
+import filelock
+import pytest
+from PIL import Image
+
+from support import TINY, Workspace
+
+REPORT = "reports/scenes_tiny.json"
+
+
+@pytest.fixture
+def folder(built, tmp_path):
+    return built.copy(tmp_path / "copy")
+
+
+def test_the_report_has_the_public_form(built):
+    report = built.read(REPORT)
+    assert [report[key] for key in ("format", "dataset", "model", "split", "images")] == [
+        1,
+        "scenes",
+        "tiny",
+        "test",
+        4,
+    ]
+    assert list(report["metrics"]) == [
+        "Bleu_1",
+        "Bleu_2",
+        "Bleu_3",
+        "Bleu_4",
+        "METEOR",
+        "ROUGE_L",
+        "CIDEr",
+        "SPICE",
+    ]
+    assert [name for name, value in report["metrics"].items() if value is None] == list(
+        report["unavailable"]
+    )
+    each = built.read("reports/scenes_tiny/per_image.json")
+    assert sum(image["CIDEr"] for image in each) / 4 == pytest.approx(report["metrics"]["CIDEr"])
+    files = "--references captions.csv --predictions reports/scenes_tiny/predictions.json".split()
+    again = built.command("score", *files, "--metrics", "bleu", "rouge", "cider")
+    assert f"CIDEr    {report['metrics']['CIDEr']:.3f}" in again.out
+    assert "scenes_tiny.html" in built.command("show", REPORT).out
+
+
+def test_a_second_run_does_nothing(built):
+    result = built.run("reports/scenes_tiny.html", "models/scenes_tiny", "models/scenes_tiny/")
+    assert "Nothing to be done" in result.out + result.err
+
+
+def test_every_stage_of_the_papers_runs_is_planned_in_a_fresh_folder(tmp_path):
+    targets = ["reports/coco_m2.json", "reports/coco_soft.json", "reports/nocaps_m2-nocaps.json"]
+    jobs = Workspace(tmp_path).run("-n", *targets).jobs()
+    assert (jobs["crop"], jobs["extract_regions"], jobs["train"], jobs["scst"]) == (32, 36, 3, 2)
+    assert jobs.keys() >= {
+        "download",
+        "download_photos",
+        "word_vectors",
+        "tokens",
+        "decode",
+        "score",
+    }
+
+
+def test_a_caption_edit_extracts_nothing(folder):
+    captions = folder / "captions.csv"
+    captions.write_text(captions.read_text().replace("There is", "We see"))
+    jobs = folder.run("-n", REPORT).jobs()
+    assert "train" in jobs
+    assert not jobs.keys() & {"photos", "crop", "extract_grid", "store"}
+
+
+def test_a_new_beam_trains_nothing(folder):
+    weights = folder / "models/scenes_tiny/weights.safetensors"
+    before = weights.stat().st_mtime_ns, weights.read_bytes()
+    folder.set(models={"tiny": {"decode": {"beam": 2}}})
+    assert folder.run(REPORT).jobs().keys() == {"model", "decode", "predictions", "score"}
+    assert (weights.stat().st_mtime_ns, weights.read_bytes()) == before
+    assert folder.read(REPORT)["provenance"]["decode"]["beam"] == 2
+
+
+def test_models_that_differ_after_xe_share_it(folder):
+    rates = {
+        name: {"base": "tiny", "scst": {"epochs": 1, "rate": r}}
+        for name, r in (("a", 1e-4), ("b", 1e-3))
+    }
+    folder.set(models=rates)
+    assert folder.run("-n", "models/scenes_a", "models/scenes_b").jobs() == {"scst": 2, "model": 2}
+
+
+def test_added_changed_and_removed_photos_cost_only_themselves(folder):
+    store, images = "features/scenes/tiny.h5", folder / "source/images"
+    with (folder / "captions.csv").open("a") as file:
+        for n in range(10):
+            Image.new("RGB", (50, 40), (n * 20, 0, 0)).save(images / f"new {n}.jpg")
+            file.write(f"new {n}.jpg,A plain colour,test\n")
+    os.utime(images / "scene-0001.jpg")
+    log = folder.run("models/scenes_tiny").err
+    assert "extracting 10 of 50 photos" in log
+    assert "is this very run, finished" in log  # the new photos are all in the test split
+
+    Image.new("RGB", (50, 40), "blue").save(images / "new 0.jpg")
+    lines = (folder / "captions.csv").read_text().splitlines(True)
+    (folder / "captions.csv").write_text("".join(lines[:-1]))
+    assert "extracting 1 of 49 photos" in folder.run(store).err
+
+
+def test_bad_input_stops_the_run_and_loses_nothing(folder):
+    (folder / "source/images/scene-0003.jpg").unlink()
+    (folder / "source/images/scene-0009.jpg").write_bytes(b"")
+    result = folder.run(REPORT, ok=False)
+    assert "scene-0003.jpg: not found" in result.err
+    assert "scene-0009.jpg: the file is empty" in result.err
+    assert "extracting" not in result.err
+    assert (folder / REPORT).exists()
+    assert (folder / "models/scenes_tiny/weights.safetensors").exists()
+
+    folder.set(datasets={"scenes": {"skip_bad_images": True}})
+    folder.run(REPORT)
+    assert folder.read(REPORT)["diagnostics"]["skipped_images"] == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["reports/scenes_m2-smal.json"], "did you mean 'm2-small'?"),
+        (["reports/scenes.html"], "add `compare:"),
+        ([REPORT, "--config", "models={tiny: {trian: {}}}"], "did you mean 'train'?"),
+        ([REPORT, "--config", "datasets={scenes: {captions: gone.csv}}"], "gone.csv: no such file"),
+    ],
+)
+def test_mistakes_end_the_run_while_it_is_planned(built, arguments, message):
+    result = built.run(*arguments, ok=False)
+    assert (result.code, message in result.err, result.jobs()) == (1, True, {})
+
+
+def test_a_second_live_run_is_refused(folder):
+    with filelock.FileLock(folder / ".snakemake/showtell.lock"):
+        assert "another run is working" in folder.run("reports/scenes_tiny/val.json", ok=False).err
+        assert "another run is working" in folder.command("clean", "--delete", ok=False).err
+
+
+def test_a_failed_rerun_keeps_the_model_and_clean_finds_what_it_left(folder):
+    weights = folder / "models/scenes_tiny/weights.safetensors"
+    before = weights.read_bytes()
+    folder.set(models={"tiny": {"train": {"rate": 1e30}}})
+    assert "training stopped" in folder.run(REPORT, ok=False).err
+    assert weights.read_bytes() == before
+
+    def states(*options):
+        return [
+            line[:10].strip() for line in folder.command("clean", *options).out.splitlines()[:-1]
+        ]
+
+    assert sorted(states()) == ["in use", "in use", "in use", "unfinished"]
+    assert sorted(states("--delete", "--unfinished")) == ["deleted", "in use", "in use", "in use"]
+    folder.set(models={"tiny": TINY})
+    assert folder.run("-n", REPORT).jobs() == {}
+    for output in ("features", "models"):
+        shutil.rmtree(folder / output)
+    assert states("--delete") == ["deleted"] * 3
+    assert folder.run("-n", "features/scenes/tiny.h5").jobs().keys() == {
+        "crop",
+        "extract_grid",
+        "store",
+    }
+
+
+def test_an_ensemble_with_unequal_vocabularies_is_refused_before_training(folder):
+    other = {"base": "tiny", "text": {"vocabulary": 5}}
+    folder.set(models={"other": other, "both": {"ensemble": ["tiny", "other"]}})
+    log = folder.command("run", "reports/scenes_both.json", "--cores", "1", ok=False).err
+    assert "tiny has 33 words and other has 9" in log
+    assert "xe epoch" not in log

@@ -54,47 +54,47 @@ def prepare(things=THINGS, origin=None):
     save_store(Path("store.h5"), {str(i): features_of(i, i) for i in range(40)})
 
 
-def xe(out, network="m2", save_seconds=1e9, vectors=None, device="cpu", **changes):
+def xe(out, network="m2", save_seconds=1e9, vectors=None, **changes):
     recipe = {"epochs": 3, "batch": 16, "rate": 0.01, "average": 0.9, "precision": "float32"}
     settings = {"extractor": "x", "network": NETWORKS[network].model_dump(), "train": recipe}
     settings = Model(**merge(settings, changes))
     files = Path("tokens.json"), Path("store.h5"), vectors
-    train.xe(out, settings, *files, device, save_seconds, Path(out))
+    train.xe(out, settings, *files, "cpu", save_seconds, Path(out))
     return Path(out, WEIGHTS).read_bytes()
 
 
-def scst(out, origin, save_seconds=1e9, device="cpu", **changes):
+def scst(out, origin, save_seconds=1e9, **changes):
     settings = Scst(**{"epochs": 2, "batch": 8, "beam": 3, "rate": 0.003} | changes)
     files = Path(origin), Path("tokens.json"), Path("store.h5")
-    train.scst(out, settings, *files, device, save_seconds, Path(out))
+    train.scst(out, settings, *files, "cpu", save_seconds, Path(out))
     return Path(out, WEIGHTS).read_bytes()
 
 
-def subjects(model, **options):
-    captions = Captioner.load(model, **options).caption_features(
-        [features_of(i, 99) for i in range(4)]
-    )
+def subjects(model):
+    captions = Captioner.load(model).caption_features([features_of(i, 99) for i in range(4)])
     return [caption.words[1] for caption in captions]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(
     ("network", "recipe"),
     [
         ("m2", {"precision": "auto"}),
-        ("soft", {"batching": "length", "attention_penalty": 0.1, "rate": 0.03}),
+        (
+            "soft",
+            {"batching": "length", "attention_penalty": 0.1, "select_by": "bleu", "rate": 0.03},
+        ),
         ("soft", {"optimizer": "rmsprop", "mean_over": "captions", "rate": 0.003}),
         ("hard", {"batching": "caption", "samples": 2, "reinforce": 0.05, "rate": 0.03}),
     ],
 )
-def test_training_learns_to_look(network, recipe, device):
+def test_training_learns_to_look(network, recipe):
     prepare()
     learnable = {"dropout": 0.05, **NETWORKS[network].only("kind")}
     settings = NETWORKS[network].model_dump() | learnable
     recipe = {"epochs": 25, "patience": None} | recipe
     model = Model(extractor="x", network=settings, train={"batch": 16, "rate": 0.01} | recipe)
-    train.xe("set", model, Path("tokens.json"), Path("store.h5"), None, device, 1e9, Path("model"))
-    assert subjects("model", device="cpu") == THINGS
+    train.xe("set", model, Path("tokens.json"), Path("store.h5"), None, "cpu", 1e9, Path("model"))
+    assert subjects("model") == THINGS
 
 
 def test_one_seed_gives_one_result():

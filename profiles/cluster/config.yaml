@@ -1,19 +1,18 @@
-# snakemake --workflow-profile profiles/slurm reports/coco_m2.json
-# Run `showtell fetch` with the same targets first, where there is a network.
-executor: slurm
+# snakemake --workflow-profile profiles/cluster reports/coco_m2.json
+# Choose the scheduler, queue and account in scheduler.sh, and run `showtell fetch` first.
+executor: cluster-generic
 jobs: 64
 local-cores: 2
 
+cluster-generic-submit-cmd: >-
+  bash profiles/cluster/scheduler.sh submit
+  {rule} {threads} {resources.mem_mb} {resources.runtime} {resources.gpu}
+cluster-generic-status-cmd: bash profiles/cluster/scheduler.sh status
+cluster-generic-cancel-cmd: bash profiles/cluster/scheduler.sh cancel
 default-resources:
-  - disk_mb=1000
-  # The one place for your account and partition:
-  # - slurm_account=my-project
-  # - slurm_partition=batch
-  # or, where GPU jobs have a partition of their own:
-  # - slurm_partition='gpu' if rule in ('extract_grid', 'extract_regions', 'detect', 'train', 'scst', 'decode') else 'batch'
+  gpu: 0
 
 retries: 50              # of the rules that go on where a time limit stopped them
-slurm-no-requeue: true   # a requeue beside a retry would start one job twice
 keep-going: true
 latency-wait: 60
 rerun-incomplete: true

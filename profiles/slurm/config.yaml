@@ -4,13 +4,17 @@ executor: slurm
 jobs: 64
 local-cores: 2
 
-default-resources:
-  - disk_mb=1000
-  # The one place for your account and partition:
-  # - slurm_account=my-project
-  # - slurm_partition=batch
-  # or, where GPU jobs have a partition of their own:
-  # - slurm_partition='gpu' if rule in ('extract_grid', 'extract_regions', 'detect', 'train', 'scst', 'decode') else 'batch'
+# The one place for your account and partitions: remove the "# " before the lines that you need.
+# default-resources:
+#   slurm_account: my-project
+#   slurm_partition: batch
+# set-resources:
+#   extract_grid: &gpu {slurm_partition: gpu}
+#   extract_regions: *gpu
+#   detect: *gpu
+#   train: *gpu
+#   scst: *gpu
+#   decode: *gpu
 
 retries: 50              # of the rules that go on where a time limit stopped them
 slurm-no-requeue: true   # a requeue beside a retry would start one job twice

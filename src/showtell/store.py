@@ -1,7 +1,6 @@
 """The HDF5 feature store, and the shelf on which extracted rows wait to be gathered into one."""
 
 import json
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from showtell.errors import ShowtellError, refuse
 from showtell.files import FORMAT, atomic, check_format, publish
+from showtell.files import digest as digest_of
 from showtell.progress import Progress
 
 # One image's columns, all with the same number of rows: features[L, D], boxes[L, 4], and from
@@ -128,7 +128,8 @@ class Shelf:
 
     def _write_part(self, images: dict[str, Rows]) -> None:
         counts = [len(rows["boxes"]) for rows in images.values()]
-        path = self.folder / f"{uuid.uuid4().hex}.h5"
+        # Named by content, so that a resumed job reads them in the same order as an unbroken one.
+        path = self.folder / f"{digest_of([*images])}.h5"
         write_store(path, {digest: digest for digest in images}, counts, images.items(), {})
 
     def _find(self, digests: Iterable[str]) -> Iterator[tuple[str, Store, str]]:

@@ -28,7 +28,9 @@ def cross_entropy(net: Net, card: Card, corpus: Corpus, store: Store) -> Course:
     settings, network = card.settings.train, net.settings
     hard = isinstance(network, Attend) and network.attention == "hard"
     load = _loader(net, corpus, store, settings.samples if hard else 1)
-    validate = _validator(corpus, store, settings.beam, card.steps("auto"))
+    validate = _validator(
+        corpus, store, settings.beam, card.steps("auto"), settings.select_by == "bleu"
+    )
     batcher = Batcher(corpus, store.index, settings.batching, settings.batch, card.settings.seed)
     epochs = epoch_count(settings, len(batcher))
     width = network.lstm if isinstance(network, Attend) else network.width
@@ -95,7 +97,7 @@ def _present(names: list[str], store: Store, split: str) -> list[str]:
 
 
 def _validator(
-    corpus: Corpus, store: Store, beam: int, steps: int
+    corpus: Corpus, store: Store, beam: int, steps: int, with_bleu: bool = False
 ) -> Callable[[Net], dict[str, float]]:
     names, vocabulary = _present(corpus.validation, store, "val"), Vocabulary(corpus.words)
     references = [[reference.split() for reference in corpus.references[name]] for name in names]
@@ -108,10 +110,10 @@ def _validator(
             found = beam_search(net, images, count=count, device=device, beam=beam, steps=steps)
             captions += [vocabulary.decode(i for i in best.ids if i != EOS) for (best,) in found]
         pairs = list(zip(captions, references, strict=True))
-        counts = np.sum([bleu_counts(" ".join(c), [*map(" ".join, r)]) for c, r in pairs], 0)
-        return {
-            "cider": sum(cider.scores([caption], refs)[0] for caption, refs in pairs) / len(pairs),
-            "bleu": float(bleu(counts, 4, penalty=False)),
-        }
+        scores = {"cider": sum(cider.scores([c], refs)[0] for c, refs in pairs) / len(pairs)}
+        if with_bleu:
+            counts = np.sum([bleu_counts(" ".join(c), [*map(" ".join, r)]) for c, r in pairs], 0)
+            scores["bleu"] = float(bleu(counts, 4, penalty=False))
+        return scores
 
     return validate

@@ -1,0 +1,187 @@
+"""Both cluster profiles, on a real one-node Slurm that listens on loopback."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from support import Workspace, need
+
+pytestmark = pytest.mark.slow
+SLURM_CONF = """\
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket={home}/munge.socket
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+MinJobAge=43200
+StateSaveLocation={home}
+SlurmdSpoolDir={home}/spool
+SlurmctldPidFile={home}/slurmctld.pid
+SlurmdPidFile={home}/slurmd.pid
+GresTypes=gpu
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=32000 Gres=gpu:1
+PartitionName=all Nodes=localhost Default=YES State=UP
+"""
+WITHOUT_ACCOUNTING = (
+    "--slurm-status-command squeue --slurm-no-account "
+    "--slurm-init-seconds-before-status-checks 2 --seconds-between-status-checks 1"
+).split()
+
+
+def output(*command):
+    return subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return value
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    need(os.environ.get("SHOWTELL_SYSTEM_TESTS"), "starts Slurm; set SHOWTELL_SYSTEM_TESTS as root")
+    need(shutil.which("slurmctld"), "needs Slurm")
+    # The inner srun ignores SLURM_CONF, so the files must lie in the default folder.
+    conf, gres = Path("/etc/slurm/slurm.conf"), Path("/etc/slurm/gres.conf")
+    need(not conf.exists() and not gres.exists(), "will not replace this machine's Slurm settings")
+    with ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        home.chmod(0o755)
+        (home / "key").touch(0o600)
+        (home / "key").write_bytes(os.urandom(128))
+        for file, text in (
+            (conf, SLURM_CONF.format(home=home)),
+            (gres, "Name=gpu File=/dev/null\n"),
+        ):
+            file.write_text(text)
+            stack.callback(file.unlink)
+
+        def start(*command):
+            log = stack.enter_context((home / f"{command[0]}.log").open("w"))
+            stack.callback(
+                stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log)).terminate
+            )
+
+        files = {
+            "socket": "munge.socket",
+            "key-file": "key",
+            "pid-file": "pid",
+            "seed-file": "seed",
+        }
+        start("munged", "--foreground", "--force", *(f"--{k}={home / v}" for k, v in files.items()))
+        wait_for((home / "munge.socket").exists, 20)
+        start("slurmctld", "-D")
+        start("slurmd", "-D", "-N", "localhost")
+        wait_for(lambda: "idle" in output("sinfo", "-h"), 60)
+        yield
+        output("scancel", "--me")
+
+
+def jobs_in(folder):
+    """What Slurm was asked for from this folder, as (rule, whether it wanted a GPU)."""
+    jobs = [
+        job
+        for job in output("scontrol", "-o", "show", "jobs").splitlines()
+        if str(folder.path) in job
+    ]
+    rules = [
+        re.search(r"Comment=rule_(\w+?)(?:_wildcards\S*)? |JobName=([a-z_]+) ", job) for job in jobs
+    ]
+    return [
+        (rule[1] or rule[2], "gpu" in job.partition("TresPerJob=")[2])
+        for rule, job in zip(rules, jobs, strict=True)
+    ]
+
+
+def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, tmp_path):
+    folder = Workspace(tmp_path / "slurm")
+    folder.command("init", ".")
+    folder.set(
+        datasets={"demo": {"scenes": 40, "metrics": ["cider"]}},
+        models={"m2-small": {"train": {"epochs": 50}, "scst": {"epochs": 1}}},
+    )
+    report = "reports/demo_m2-small.json"
+    folder.command("fetch", report)
+    command = [
+        *folder.showtell,
+        "run",
+        report,
+        "--workflow-profile",
+        "profiles/slurm",
+        *WITHOUT_ACCOUNTING,
+    ]
+    with (
+        (tmp_path / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder.path, stdout=log, stderr=log) as run,
+    ):
+        try:
+            wait_for(
+                lambda: (
+                    run.poll() is not None
+                    or any((folder / "work").glob("saved/runs/*/xe/*/state.pt"))
+                )
+            )
+            assert run.poll() is None, (tmp_path / "log").read_text()[-5000:]
+            # A limit that has already passed: Slurm ends the job just as it would after hours.
+            (job,) = output("squeue", "-h", "-o", "%i", "-t", "running").split()
+            subprocess.run(["scontrol", "update", f"JobId={job}", "EndTime=now"], check=True)
+            assert run.wait(600) == 0, (tmp_path / "log").read_text()[-5000:]
+        finally:
+            run.kill()
+
+    assert "JobState=TIMEOUT" in output("scontrol", "show", "job", job)
+    (training,) = (folder / "logs/demo/train").iterdir()
+    assert "going on from step" in training.read_text()
+    assert folder.read(report)["metrics"]["CIDEr"] > 0
+    jobs = jobs_in(folder)
+    assert sorted(rule for rule, gpu in jobs if gpu) == [
+        "decode",
+        "extract_grid",
+        "scst",
+        "train",
+        "train",
+    ]
+    assert {rule for rule, gpu in jobs if not gpu} == {
+        "captions",
+        "photos",
+        "crop",
+        "store",
+        "tokens",
+        "score",
+    }
+
+
+def test_the_generic_profile_submits_through_a_real_command(slurm, backbone, tmp_path):
+    folder = Workspace(tmp_path / "generic")
+    folder.describe_scenes(backbone)
+    folder.set(device="auto")
+    folder.command("init", ".")
+    folder.environment["SHOWTELL_SCHEDULER"] = "slurm"
+    options = ["--workflow-profile", "profiles/cluster", "--seconds-between-status-checks", "1"]
+    folder.command("run", "features/scenes/tiny.h5", *options)
+    assert jobs_in(folder) == [
+        ("photos", False),
+        ("crop", False),
+        ("extract_grid", True),
+        ("store", False),
+    ]
+
+    (folder / "source/images/scene-0000.jpg").unlink()  # a failed job is noticed, and not retried
+    folder.command("run", "features/scenes/tiny.h5", *options, ok=False)
+    assert len(jobs_in(folder)) == 5

@@ -1,0 +1,118 @@
+"""Kills and full disks. SHOWTELL_KILLS sets how many kills there are."""
+
+import contextlib
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+from support import ATTEND, TINY, Workspace, need
+
+pytestmark = pytest.mark.slow
+# Each stage's target, and the line of its log after which a kill is timed.
+STAGES = {
+    "features/scenes/tiny.h5": "running on",
+    "models/scenes_xe": "xe epoch",
+    "models/scenes_hard": "xe epoch",
+    "models/scenes_tiny": "scst epoch",
+}
+
+
+def described(path, backbone, count):
+    folder = Workspace(path)
+    folder.describe_scenes(backbone, count)
+    train = {"epochs": 6, "batch": 80}
+    folder.set(
+        models={
+            "tiny": {"train": train, "scst": {"epochs": 4, "batch": 40, "rate": 1e-3, "beam": 2}},
+            "xe": {"base": "tiny", "scst": {"epochs": 0}},
+            "hard": TINY | {"base": "hard-small", "network": ATTEND, "train": train},
+        },
+        save_seconds=0.2,
+    )
+    return folder
+
+
+def kill_during(folder, target, cue, delay):
+    """SIGKILL to Snakemake and all its jobs. Returns what they had logged."""
+    command = [*folder.showtell, "run", target, "--cores", "2", "--max-threads", "1"]
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen(command, cwd=folder.path, **options) as run:
+        log = ""
+        while cue not in log and (line := run.stderr.readline()):
+            log += line
+        time.sleep(delay)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(run.pid, signal.SIGKILL)
+        log += run.stderr.read()
+    assert run.returncode in (0, -signal.SIGKILL), log
+    return log, run.returncode != 0
+
+
+def test_a_run_killed_at_random_ends_with_the_same_bytes(backbone, tmp_path):
+    kills = int(os.environ.get("SHOWTELL_KILLS", 4))
+    whole, broken = (described(tmp_path / name, backbone, 600) for name in ("whole", "broken"))
+    for folder in (whole, broken):  # longer, so that every kill finds its stage at work
+        longer = {"epochs": 3 * kills // 2}
+        folder.set(
+            models={"tiny": {"train": longer, "scst": {"epochs": kills}}, "hard": {"train": longer}}
+        )
+    targets = [f"reports/scenes_{model}/predictions.json" for model in ("xe", "hard", "tiny")]
+    whole.run(*targets)
+
+    chance, landed, logs = random.Random(0), 0, ""
+    for target, cue in STAGES.items():
+        for _ in range(kills // len(STAGES)):
+            log, killed = kill_during(
+                broken, target, cue, chance.uniform(0, 3 if "h5" in target else 1)
+            )
+            landed, logs = landed + killed, logs + log
+    logs += broken.run(*targets).err
+    print(
+        f"{landed} kills landed; {logs.count('going on from step')} runs went on from a saved step"
+    )
+    assert landed >= kills * 3 // 4
+    assert "going on from step" in logs
+    weights = [f"models/scenes_{model}/weights.safetensors" for model in ("xe", "hard", "tiny")]
+    assert [
+        f for f in targets + weights if (broken / f).read_bytes() != (whole / f).read_bytes()
+    ] == []
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    need(
+        os.environ.get("SHOWTELL_SYSTEM_TESTS"), "mounts a disk; set SHOWTELL_SYSTEM_TESTS as root"
+    )
+    (disk := tmp_path / "disk").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "none", disk], check=True)
+    yield disk
+    subprocess.run(["umount", disk], check=True)
+
+
+def test_a_full_disk_in_any_stage_is_told_and_survived(small_disk, backbone, tmp_path):
+    folder = described(tmp_path / "work", backbone, 40)
+    for name in ("work", "features", "models", "reports"):
+        (small_disk / name).mkdir()
+        (folder / name).symlink_to(small_disk / name)
+    page = "reports/scenes_tiny.html"
+    plan = folder.run("-n", page)
+    outputs = [
+        line.split()[1].strip(",")
+        for line in (plan.out + plan.err).splitlines()
+        if line.startswith("    output:")
+    ]
+    assert len(outputs) == 14
+    for output in outputs:
+        space = os.statvfs(small_disk)
+        # HDF5 fails in other ways once it has begun than when it cannot begin.
+        spare = 16_384 if "/crops/" in output or output.endswith(".h5") else 0
+        (small_disk / "filler").write_bytes(bytes(space.f_bavail * space.f_frsize - spare))
+        assert "the disk is full" in folder.run(output, ok=False).err, output
+        assert not (folder / output).exists()
+        (small_disk / "filler").unlink()
+        folder.run(output)
+    assert folder.read("reports/scenes_tiny.json")["images"] == 4

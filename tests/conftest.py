@@ -3,10 +3,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import support
 import torch
 from hypothesis import HealthCheck, settings
-
-import support
 
 settings.register_profile(
     "seeded",
@@ -61,7 +60,7 @@ def backbone(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def built(tmp_path_factory, backbone):
-    """A working folder in which a small model has gone from photos to its page. Do not change it."""
+    """A working folder in which a small model has gone from photos to its page. Read-only."""
     folder = support.Workspace(tmp_path_factory.mktemp("built") / "my photos")
     folder.describe_scenes(backbone)
     folder.run("reports/scenes_tiny.html")

@@ -131,6 +131,8 @@ CLEAN = [("a.jpg", "A dog, running on the café’s lawn"), ("a.jpg", "NA"), ("b
 CSV = 'image,caption\na.jpg,"A dog, running on the café’s lawn"\na.jpg,NA\nb c.jpg,null\n'
 TOKENS = "a.jpg#0\tA dog, running on the café’s lawn\na.jpg#1\tNA\nb c.jpg#0\tnull\n"
 AS_TYPED = {
+    "control characters": CSV.replace("NA", "\x1b[32mNA\x1b[0m\0"),
+    "fenced": f"```\n{CSV}```\n",
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
     "semicolons": delimited([("image", "caption"), *CLEAN], ";"),
@@ -148,7 +150,8 @@ AS_TYPED = {
     "german": delimited([("Bild", "Beschreibung"), *CLEAN], ";"),
     "one tab a space": TOKENS.replace("#0\tA", "#0 A"),
     "all tabs spaces": TOKENS.replace("\t", " "),
-    "lost pipe": "image_name| comment_number| comment\na.jpg| 0| A dog, running on the café’s lawn\n"
+    "lost pipe": "image_name| comment_number| comment\n"
+    "a.jpg| 0| A dog, running on the café’s lawn\n"
     "a.jpg| 4   NA\nb c.jpg| 0| null",
     "decomposed accents": unicodedata.normalize("NFD", CSV),
     "workbook": workbook([["Notes"]], [["My photos"], [], ["Image", "Caption"], *CLEAN]),
@@ -204,6 +207,7 @@ def test_text_files_beside_photos():
         ("image,caption\na.jpg,a dog\n,a cat\n", "line 3: names no image"),
         ("Bild,Deutsch,Englisch\na.jpg,ein Hund,a dog\n", "cannot tell which columns"),
         ("a.jpg,a dog,ein Hund\nb.jpg,a cat,eine Katze\n", "cannot tell which columns"),
+        ("image_name| comment_number\na.jpg| 0\n", "cannot tell which columns"),
         ("just some words\n", "no column of images"),
         ("image,caption,split\na.jpg,x,train\na.jpg,y,test\n", "a.jpg is in both train and test"),
         ('{"images": [\n{"id": 1,}]}', "line 2, column 10: not valid JSON"),

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from support import random_arrays, save_model
 
 from showtell import Captioner, ShowtellError
 from showtell.decoding import Writer
 from showtell.folder import ModelFolder
 from showtell.search.beam import Hypothesis
 from showtell.store import Store
-from support import random_arrays, save_model
 
 
 def test_a_photo_gets_the_same_caption_from_its_file_and_from_the_store(built):

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -10,7 +11,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-
 from support import Workspace, need
 
 pytestmark = pytest.mark.slow
@@ -114,7 +114,7 @@ def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, tmp_path):
     folder.command("init", ".")
     folder.set(
         datasets={"demo": {"scenes": 40, "metrics": ["cider"]}},
-        models={"m2-small": {"train": {"epochs": 50}, "scst": {"epochs": 1}}},
+        models={"m2-small": {"train": {"epochs": 20}, "scst": {"epochs": 1}}},
     )
     report = "reports/demo_m2-small.json"
     folder.command("fetch", report)
@@ -139,7 +139,12 @@ def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, tmp_path):
             )
             assert run.poll() is None, (tmp_path / "log").read_text()[-5000:]
             # A limit that has already passed: Slurm ends the job just as it would after hours.
+            # It looks only twice a minute, so the job is paused until then.
             (job,) = output("squeue", "-h", "-o", "%i", "-t", "running").split()
+            for line in output("scontrol", "listpids", job).splitlines()[1:]:
+                command_line = Path("/proc", line.split()[0], "cmdline")
+                if command_line.exists() and b"\0train.xe\0" in command_line.read_bytes():
+                    os.kill(int(line.split()[0]), signal.SIGSTOP)
             subprocess.run(["scontrol", "update", f"JobId={job}", "EndTime=now"], check=True)
             assert run.wait(600) == 0, (tmp_path / "log").read_text()[-5000:]
         finally:

@@ -8,7 +8,6 @@ import subprocess
 import time
 
 import pytest
-
 from support import ATTEND, TINY, Workspace, need
 
 pytestmark = pytest.mark.slow

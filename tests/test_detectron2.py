@@ -3,9 +3,9 @@ import subprocess
 
 import numpy as np
 import pytest
+from support import ROOT, Workspace, need, save_model
 
 from showtell.store import Store
-from support import ROOT, Workspace, need, save_model
 
 
 @pytest.mark.slow
@@ -35,7 +35,7 @@ def test_stored_rows_are_detectron2s_own_box_head_output(data, tmp_path):
         distances = np.linalg.norm(rows["features"][:, None] - theirs, axis=2)
         assert distances.min(1).max() < 1e-3 * np.linalg.norm(theirs, axis=1).min()
         assert len(set(distances.argmin(1))) == len(rows["features"]) >= 10
-        assert rows["scores"][0] == pytest.approx(expected[f"score{number}"], rel=1e-3)
+        assert rows["scores"][0] == pytest.approx(float(expected[f"score{number}"]), rel=1e-3)
         assert rows["boxes"][0] == pytest.approx(expected[f"box{number}"], abs=1e-3)
 
     save_model(folder / "model", features=2048, extractor=store.extractor)

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from support import NETWORKS, ROOT, random_arrays, save_model, save_store
 
 from showtell import Captioner
 from showtell.compute import claim_device
@@ -17,7 +18,6 @@ from showtell.files import write_json
 from showtell.stages import train
 from showtell.text import EOS, SPECIALS
 from showtell.training.corpus import Corpus, length_buckets
-from support import NETWORKS, ROOT, random_arrays, save_model, save_store
 
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 

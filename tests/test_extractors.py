@@ -6,6 +6,7 @@ import pytest
 import torch
 import torchvision
 from PIL import Image
+from support import write_frcnn_weights, write_vgg19_weights
 from torchvision.ops import box_iou
 from torchvision.transforms import functional
 
@@ -17,7 +18,6 @@ from showtell.vision.extractors import open_extractor
 from showtell.vision.identity import essence, identify
 from showtell.vision.photos import load_photo
 from showtell.vision.regions import Proposals, choose
-from support import write_frcnn_weights, write_vgg19_weights
 
 PHOTO = Image.fromarray(
     np.random.default_rng(0).integers(256, size=(9, 12, 3), dtype=np.uint8)

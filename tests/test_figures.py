@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from support import need
 from torch import nn
 
 from showtell.compute import CPU
@@ -14,7 +15,6 @@ from showtell.figures.attention import light, overlay, thumbnail
 from showtell.figures.published import paper_row
 from showtell.vision.grids import Grid
 from showtell.vision.photos import load_photo
-from support import need
 
 
 class Redness(nn.Module):

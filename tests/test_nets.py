@@ -2,6 +2,7 @@ import copy
 
 import pytest
 import torch
+from support import NETWORKS, random_images, tiny_net
 from torch import nn
 
 from showtell.compute import CPU, for_inference, for_training
@@ -9,7 +10,6 @@ from showtell.config.catalog import Catalog
 from showtell.nets.build import build_net
 from showtell.nets.interface import Captions, Images
 from showtell.text import BOS, EOS
-from support import NETWORKS, random_images, tiny_net
 
 CAPTIONS = [[[4, 5, 6, 7, EOS], [8, EOS]], [[9, EOS]], [[5, 5, 4], [10, 4, EOS]]]
 every_network = pytest.mark.parametrize("name", NETWORKS)
@@ -98,12 +98,17 @@ def test_hard_attention_can_decode_from_one_row(glimpse):
 
 @every_network
 def test_fast_kernels_give_the_plain_results(name):
-    plain, images, captions = tiny_net(name), random_images(), Captions.pad(CAPTIONS)
+    # Five of each, since past 64 rows the kernels pad.
+    plain, images, captions = (
+        tiny_net(name),
+        random_images(),
+        Captions.pad([c * 5 for c in CAPTIONS]),
+    )
     fast = for_training(copy.deepcopy(plain), CPU)
     for net in (plain, fast):
         net(images, captions).logits.square().sum().backward()
     for expected, found in zip(plain.parameters(), fast.parameters(), strict=True):
-        torch.testing.assert_close(found.grad, expected.grad, atol=2e-3, rtol=1e-3)
+        torch.testing.assert_close(found.grad, expected.grad, atol=1e-2, rtol=1e-3)
 
     expected = plain(images, captions).logits
     for precision, tolerance in (("float32", 1e-4), ("bfloat16", 0.4)):

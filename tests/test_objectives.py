@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import random_images, tiny_net
 
 from showtell.compute import CPU
 from showtell.config.model import Scst, Train
@@ -15,7 +16,6 @@ from showtell.nets.interface import Captions, Images
 from showtell.search.beam import beam_search
 from showtell.text import BOS, EOS, Vocabulary
 from showtell.training.objectives import Batch, CrossEntropy, HardAttention, SelfCritical
-from support import random_images, tiny_net
 
 
 def gradient(value, net):
@@ -41,7 +41,7 @@ def test_soft_loss_sums_over_real_words_and_rows_only():
 
 
 def one_path(net, rows, caption, path):
-    """log p(y|s,a), log p(s|a) and the summed entropies, by the equations. None is the expectation."""
+    """log p(y|s,a), log p(s|a) and the summed entropies. A place of None is the expectation."""
     state, likelihood, prior, entropy = net.start(Images.pad([rows.numpy()])), 0, 0, 0
     annotations, keys, h, c = state.rows[0], state.keys[0], state.hidden[0, 0], state.cell[0, 0]
     for before, word, place in zip([BOS, *caption[:-1]], caption, path, strict=True):

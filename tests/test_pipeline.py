@@ -6,7 +6,6 @@ import shutil
 import filelock
 import pytest
 from PIL import Image
-
 from support import TINY, Workspace
 
 REPORT = "reports/scenes_tiny.json"

@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import NETWORKS, random_images, tiny_net
 
 from showtell.compute import CPU
 from showtell.config.model import Constraints
@@ -13,7 +14,6 @@ from showtell.search.constraints import Constrained
 from showtell.search.ensemble import Ensemble
 from showtell.search.phrases import forms, worth_saying
 from showtell.text import BOS, EOS, PAD, UNK
-from support import NETWORKS, random_images, tiny_net
 
 WORDS, STEPS = (4, 5, 6), 4
 EVERY_CAPTION = [

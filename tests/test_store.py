@@ -7,13 +7,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from support import random_arrays, save_store
 
 from showtell import ShowtellError
 from showtell.config.data import Dataset
 from showtell.files import atomic, locked
 from showtell.stages import extract, import_features
 from showtell.store import Store
-from support import random_arrays, save_store
 
 ARRAYS = dict(zip(("1", "2", "3"), random_arrays(), strict=True))
 

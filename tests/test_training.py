@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import NETWORKS, save_store
 
 from showtell import Captioner, ShowtellError
 from showtell.checkpoints import load_net
@@ -20,7 +21,6 @@ from showtell.stages import tokens, train
 from showtell.training import loop, objectives
 from showtell.training.corpus import Batcher, Corpus, length_buckets
 from showtell.training.schedule import learning_rate
-from support import NETWORKS, save_store
 
 THINGS = ["dog", "cat", "bird", "fish"]
 

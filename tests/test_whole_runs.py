@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ATTEND, MESHED, ROOT, Workspace, write_frcnn_weights, write_vgg19_weights
 
 from showtell import Captioner
 from showtell.config.catalog import Catalog
 from showtell.metrics.cider import CiderD
 from showtell.metrics.tokens import plain_tokens
 from showtell.store import Store
-from support import ATTEND, MESHED, ROOT, Workspace, write_frcnn_weights, write_vgg19_weights
 
 pytestmark = pytest.mark.slow
 PLAIN = ["bleu", "rouge", "cider"]

@@ -1,8 +1,8 @@
 """The HDF5 feature store, and the shelf on which extracted rows wait to be gathered into one."""
 
+import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -75,13 +75,14 @@ def write_store(
     """Write the images in the order of `digests`, in whichever order they arrive."""
     offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
     starts = dict(zip(digests, offsets.tolist(), strict=False))
-    with atomic(path) as draft, _new_file(draft) as file:
+    with atomic(path) as draft, _Shield(draft, "w+") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(format=FORMAT, extractor=json.dumps(extractor, sort_keys=True))
         file.create_dataset("images", data=list(digests), dtype=h5py.string_dtype())
         file.create_dataset("digests", data=list(digests.values()), dtype=h5py.string_dtype())
         file["offsets"] = offsets
         columns: dict[str, h5py.Dataset] = {}
         for name, rows in images:
+            raw.check()
             for key, values in rows.items():
                 if key not in columns:
                     shape = (offsets[-1], *values.shape[1:])
@@ -89,10 +90,27 @@ def write_store(
                 columns[key][starts[name] : starts[name] + len(values)] = values
 
 
-@contextmanager
-def _new_file(path: Path) -> Iterator[h5py.File]:
-    with h5py.File(path, "w", locking=False) as file:
-        yield file
+class _Shield(io.FileIO):
+    """Keeps a failed write from HDF5, which crashes on a full disk, until `check` raises it."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(whole)
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        self.check()
 
 
 class Shelf:

@@ -10,8 +10,8 @@ from pathlib import Path
 from showtell.errors import ShowtellError
 from showtell.files import project_folder, write_bytes
 
-# The rules that use the network.
-FETCHING = ("download", "download_photos", "weights", "word_vectors", "spice_jars")
+# Every rule that does not use the network is one of these, or comes after one.
+FIRST_WORK = ("scenes", "captions", "photos", "import_features", "vocabularies", "model")
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def run(arguments: list[str]) -> None:
 
 
 def fetch(arguments: list[str]) -> None:
-    run([*arguments, "--cores", "2", "--until", *FETCHING])
+    run([*arguments, "--cores", "2", "--omit-from", *FIRST_WORK])
 
 
 def env(name: str) -> None:

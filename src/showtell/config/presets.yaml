@@ -122,6 +122,7 @@ models:
       batch: 64
       batching: length
       mean_over: captions
+      select_by: bleu
       schedule: cosine
       warmup: auto
       rate: 2.0e-3

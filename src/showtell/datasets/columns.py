@@ -74,7 +74,8 @@ def by_content(headings: Sequence[str], rows: Sequence[Sequence[str]], place: st
     """For headings in other words, or none: the column of file names, and the one of prose."""
     width = range(len(headings))
     images = [i for i in width if mostly([*map(IMAGE_CELL.fullmatch, _column(rows, i))])] or [0]
-    others = [i for i in width if i not in images and _column(rows, i)]
+    others = [i for i in width if i not in images and not "".join(_column(rows, i)).isdigit()]
+    others = [i for i in others if _column(rows, i)]
     prose = [i for i in others if mostly([" " in c or not c.isascii() for c in _column(rows, i)])]
     named = [i for pattern in CAPTION_HEADINGS for i in _headed(headings, pattern)]
     captions = named or prose or others

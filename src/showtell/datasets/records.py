@@ -1,5 +1,6 @@
 """What every caption format is read into."""
 
+import re
 import unicodedata
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from showtell.datasets.names import clean_name
 
 MAX_CAPTION_CHARACTERS = 10_000
+_CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")  # left by exports
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -69,7 +71,7 @@ class Records:
         elif not _is_whole(text):
             self.problems.append(f"{place}: the caption holds half of a character; type it again")
         else:
-            text = " ".join(unicodedata.normalize("NFC", text).split())
+            text = " ".join(unicodedata.normalize("NFC", _CONTROL.sub("", text)).split())
             self.captions.append(Record(image, text, place))
 
 

@@ -62,6 +62,8 @@ def _unglue(cells: list[str]) -> list[str]:
 
 
 def _is_comment(cells: list[str]) -> bool:
+    if not any(re.search(r"[^\s`=*_-]", cell) for cell in cells):  # a rule or a fence
+        return True
     return cells[0].startswith("# ") and not (by_heading(cells) or _names_a_file(cells))
 
 

@@ -22,7 +22,9 @@ def run(
     """`origin` is the model folder that is being fine-tuned, whose words keep their numbers."""
     items = read_json(captions)["images"]
     training = [item for item in items if item["split"] == "train"]
-    raw = [item["captions"][: text.captions_per_image] for item in training]
+    for item in training:
+        del item["captions"][text.captions_per_image or len(item["captions"]) :]
+    raw = [item["captions"] for item in training]
     progress = Progress("tokenising", sum(map(len, raw)), "captions")
     stream = progress.over(tokenize((caption for group in raw for caption in group), language))
     # A caption of nothing but punctuation teaches nothing.

@@ -135,11 +135,13 @@ def _tsv_offers(path: Path) -> Iterator[Offer]:
 
 def _read_tsv(line: str) -> Rows:
     try:
-        _, width, height, count, *encoded = line.strip().split("\t")
+        _, width, height, count, *encoded = line.replace('"', "").split()
         boxes, features = (
-            np.frombuffer(base64.b64decode(field), np.float32).reshape(int(count), -1)
+            np.frombuffer(base64.b64decode(field, validate=True), np.float32).reshape(
+                int(count), -1
+            )
             for field in encoded
         )
         return _with_boxes(features, boxes, (width, height))
     except ValueError:
-        raise ValueError("the row is cut off, or lacks one of its six fields") from None
+        raise ValueError("the row is cut off or damaged") from None

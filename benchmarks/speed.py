@@ -1,0 +1,145 @@
+"""Time each workload in a process of its own: python benchmarks/speed.py [--device cuda] [WORD…]
+
+Words choose the rows whose names hold them. It runs from the source tree, installed or not.
+"""
+
+import argparse
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "src"))
+
+import torch
+import workloads as w
+from torch.utils.flop_counter import FlopCounterMode
+
+from showtell.compute import describe, for_inference, has_bfloat16, keep_freed_memory, pick_device
+from showtell.progress import prefetched
+
+PHOTOS = 16
+ROWS = {
+    "M2 beam 5, 10 images, 20 steps": partial(w.search, "m2", 10),
+    "M2 XE step, 50 captions": partial(w.training_step, "m2", "xe"),
+    "M2 SCST step, 10 images": partial(w.training_step, "m2", "scst"),
+    "soft step, 64 captions": partial(w.training_step, "soft", "xe"),
+    "soft beam 5, 100 images, 20 steps": partial(w.search, "soft", 100),
+    f"vgg19, {PHOTOS} JPEGs to store": partial(w.extraction, "vgg19", PHOTOS),
+    f"dinov2-small, {2 * PHOTOS} JPEGs to store": partial(w.extraction, "dinov2-small", 2 * PHOTOS),
+}
+PEERS = {
+    "M2 beam 5": ("transformers' generate", w.generate),
+    "vgg19": ("an eager loop", partial(w.eager_extraction, "vgg19", PHOTOS)),
+    "dinov2": ("an eager loop", partial(w.eager_extraction, "dinov2-small", 2 * PHOTOS)),
+}
+
+
+def median_seconds(work: w.Work, device: torch.device, budget: float = 3.0) -> float:
+    """After one run to warm up: at least three runs, and more while the budget lasts."""
+    times: list[float] = []
+    while len(times) < 4 or (sum(times[1:]) < budget and len(times) < 16):
+        began = time.perf_counter()
+        work()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times[1:])
+
+
+def matrix_rate(device: torch.device, precision: str) -> float:
+    """GFLOP/s of a 2048² product, by the fastest kernel that we know."""
+    layer = for_inference(torch.nn.Linear(2048, 2048), device, precision)
+    x = torch.randn(2048, 2048).to(layer.weight)
+    return 2 * 2048**3 / 1e9 / median_seconds(lambda: layer(x), device, 1)
+
+
+def gigaflops(row: str, device: torch.device) -> float:
+    """Counted on torch's plain kernels, which are the ones that its counter knows."""
+    os.environ["SHOWTELL_PLAIN"] = "1"
+    work = ROWS[row](device, "float32")
+    with (
+        FlopCounterMode(display=False) as counter,
+        torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH),
+    ):
+        work()
+    return counter.get_total_flops() / 1e9
+
+
+def measure(row: str, device: torch.device, precision: str) -> dict[str, float]:
+    keep_freed_memory()
+    seconds = median_seconds(ROWS[row](device, precision), device)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    found = {
+        "seconds": seconds,
+        "peak": torch.cuda.max_memory_allocated() if device.type == "cuda" else peak,
+    }
+    return found | ({"gigaflops": gigaflops(row, device)} if precision == "float32" else {})
+
+
+def waiting_share(name: str, device: torch.device) -> float:
+    """Of the trainer's time, what it spends waiting for its next batch from disk."""
+    trainer, waited = w.trainer_of(name, "xe", device, "auto"), 0.0
+    batches = prefetched(trainer.course.load, trainer.course.batcher.epoch(0)[:11])
+    trainer.step(next(batches))
+    began = asked = time.perf_counter()
+    for batch in batches:
+        waited += time.perf_counter() - asked
+        trainer.step(batch)
+        asked = time.perf_counter()
+    return waited / (asked - began)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    device = pick_device(options.device)
+    if options.one:
+        row, precision = options.one
+        if precision == "peer":
+            print(median_seconds(PEERS[row][1](device, "float32"), device))
+        else:
+            print(json.dumps(measure(row, device, precision)))
+        return
+
+    def in_a_process(*one: str):
+        command = [sys.executable, __file__, "--device", options.device, "--one", *one]
+        return json.loads(subprocess.check_output(command))
+
+    def chosen(name: str) -> bool:
+        return not options.words or any(word in name for word in options.words)
+
+    rates = {p: matrix_rate(device, p) for p in ["float32"] + ["bfloat16"] * has_bfloat16(device)}
+    print(f"{describe(device)}, torch {torch.__version__}")
+    print("matrix product:", ", ".join(f"{rate:.0f} GFLOP/s in {p}" for p, rate in rates.items()))
+    print(f"{'work':36}{'precision':10}{'seconds':>8}{'of rate':>9}{'peak GB':>9}  against")
+    for row in filter(chosen, ROWS):
+        peer = next((key for key in PEERS if row.startswith(key)), None)
+        peer_seconds, flops = peer and in_a_process(peer, "peer"), 0.0
+        for precision, rate in rates.items():
+            found = in_a_process(row, precision)
+            seconds, flops = found["seconds"], found.get("gigaflops", flops)
+            share, peak = flops / seconds / rate, found["peak"] / 1e9
+            line = f"{row:36}{precision:10}{seconds:8.3f}{share:9.0%}{peak:9.2f}"
+            ratio = (
+                f"  {peer_seconds / seconds:.1f}× {PEERS[peer][0]} ({peer_seconds:.2f} s)"
+                if peer
+                else ""
+            )
+            print(line + ratio, flush=True)
+    for name in ("m2", "soft") if chosen("waiting") else ():
+        print(f"waiting for data, {name}: {waiting_share(name, device):.2%} of a step")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,179 @@
+"""The papers' workloads at their real sizes, on made-up inputs of fixed seed.
+
+Each function sets one up and returns a call that does the work once.
+"""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from showtell.compute import for_inference, for_training
+from showtell.config.catalog import Catalog
+from showtell.config.data import Extractor
+from showtell.folder import Card
+from showtell.nets.build import Net, build_net
+from showtell.nets.interface import Images
+from showtell.progress import batched, prefetched
+from showtell.search.beam import Best, beam_search
+from showtell.store import Shelf, Store, write_store
+from showtell.text import EOS, SPECIALS, UNK
+from showtell.training import courses
+from showtell.training.corpus import Corpus, length_buckets
+from showtell.training.loop import Trainer
+from showtell.vision.grids import Grid
+from showtell.vision.identity import preprocessing
+from showtell.vision.photos import load_photo
+from showtell.weights import locate
+
+Work = Callable[[], object]
+WORDS = 10_201
+ROWS = {"m2": (50, 2048), "soft": (196, 512)}
+TUTORIAL = {"network": {"lstm": 512}}  # sgrvinod's sizes
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+def settings_of(name: str, precision: str = "float32"):
+    changes = {"train": {"precision": precision}, "scst": {"precision": precision}}
+    return Catalog({"models": {name: changes | (TUTORIAL if name == "soft" else {})}}).model(name)
+
+
+def new_net(name: str) -> Net:
+    torch.manual_seed(0)
+    return build_net(settings_of(name).network, ROWS[name][1], WORDS)
+
+
+def features(name: str, count: int) -> np.ndarray:
+    return np.random.default_rng(0).random((count, *ROWS[name]), np.float32).astype(np.float16)
+
+
+def search(name: str, count: int, device: torch.device, precision: str) -> Work:
+    """Beam 5 for all 20 steps: no beam may end."""
+    net = for_inference(new_net(name), device, precision)
+    images = Images.pad(features(name, count)).to(device)
+    options = {"count": count, "device": device, "beam": 5, "steps": 20}
+    return lambda: beam_search(net, images, selector=Best([UNK, EOS]), **options)
+
+
+def generate(device: torch.device, precision: str) -> Work:
+    """transformers' beam search, on a BART of M2's width, depth and vocabulary."""
+    from transformers import BartConfig, BartForConditionalGeneration
+
+    sizes = {"layers": 3, "attention_heads": 8, "ffn_dim": 2048}
+    sizes = {
+        f"{side}_{key}": size for key, size in sizes.items() for side in ("encoder", "decoder")
+    }
+    model = BartForConditionalGeneration(BartConfig(vocab_size=WORDS, d_model=512, **sizes))
+    model, stem = model.to(device).eval(), torch.nn.Linear(2048, 512, device=device)
+    rows = torch.from_numpy(features("m2", 10)).float().to(device)
+    options = {"num_beams": 5, "min_new_tokens": 20, "max_new_tokens": 20}
+    return torch.no_grad()(lambda: model.generate(inputs_embeds=stem(rows), **options))
+
+
+def made_up_corpus(images: int) -> Corpus:
+    """Five captions an image, with COCO's lengths (10.5 words on average) and Zipf's words."""
+    chance, words = np.random.default_rng(0), [*SPECIALS, *map(str, range(WORDS - len(SPECIALS)))]
+    lengths = 8 + chance.negative_binomial(2, 2 / 4.5, (images, 5))
+    ids = [[(4 + chance.zipf(1.3, n) % (WORDS - 4)).tolist() for n in row] for row in lengths]
+    names, captions = [*map(str, range(images))], [[[*c, EOS] for c in row] for row in ids]
+    texts = {
+        n: [" ".join(words[i] for i in c) for c in row] for n, row in zip(names, ids, strict=True)
+    }
+    return Corpus(words, 53, "en", names, captions, length_buckets(captions), texts, names[:1])
+
+
+def trainer_of(name: str, stage: str, device: torch.device, precision: str) -> Trainer:
+    """The pipeline's own trainer, reading a store on disk."""
+    corpus, path = made_up_corpus(400), Path(SCRATCH.name, "store.h5")
+    rows = {"features": features(name, 1)[0], "boxes": np.zeros((ROWS[name][0], 4), np.float32)}
+    arrays = ((n, rows | {"features": np.roll(rows["features"], int(n))}) for n in corpus.images)
+    write_store(path, {n: n for n in corpus.images}, [ROWS[name][0]] * 400, arrays, {})
+    card = Card(settings=settings_of(name, precision), max_words=corpus.max_words)
+    net = for_training(new_net(name), device)
+    course = {"xe": courses.cross_entropy, "scst": courses.self_critical}[stage]
+    return Trainer(net, course(net, card, corpus, Store(path)), path.with_suffix(".pt"), 1e9)
+
+
+def training_step(name: str, stage: str, device: torch.device, precision: str) -> Work:
+    """A new batch each time, since a repeated shape would flatter the kernels' caches."""
+    trainer = trainer_of(name, stage, device, precision)
+    plans = trainer.course.batcher.epoch(0)
+    if name == "soft":  # whole batches of 10 to 12 words
+        plans = [plan for plan in plans if len(plan) == 64]
+    batches = [trainer.course.load(plan) for plan in plans]
+    batches = iter(
+        [b for b in batches if name != "soft" or 11 <= b.captions.inputs.size(2) <= 13] * 9
+    )
+    return lambda: trainer.step(next(batches))
+
+
+def photos(count: int) -> list[Path]:
+    """JPEGs of COCO's size."""
+    chance, paths = np.random.default_rng(0), [Path(SCRATCH.name, f"{n}.jpg") for n in range(count)]
+    for path in paths:
+        Image.fromarray(chance.integers(256, size=(120, 160, 3), dtype=np.uint8)).resize(
+            (640, 480)
+        ).save(path)
+    return paths
+
+
+def weights_of(name: str) -> Path:
+    if name != "vgg19":
+        return locate(str(Catalog().extractor(name).backbone))
+    from torchvision.models import vgg  # speed does not depend on the values
+
+    path = Path(SCRATCH.name, "vgg19.pth")
+    torch.save(vgg.make_layers(vgg.cfgs["E"]).state_dict(prefix="features."), path)
+    return path
+
+
+def extraction(name: str, count: int, device: torch.device, precision: str) -> Work:
+    """From JPEG to store as the stages do it: crops to a shelf, rows to a shelf, then the store."""
+    settings: Extractor = Catalog({"extractors": {name: {"precision": precision}}}).extractor(name)
+    grid, paths = Grid(settings, weights_of(name), device), {p.stem: p for p in photos(count)}
+
+    def work() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            crops, rows = Shelf(Path(folder, "crops")), Shelf(Path(folder, "rows"))
+            crops.add(
+                prefetched(lambda n: (n, grid.prepare(load_photo(paths[n]))), paths, threads=2)
+            )
+            taken = dict(crops.take(paths))
+            rows.add(zip(taken, grid([*taken.values()]), strict=True))
+            rows.gather({n: n for n in paths}, {}, Path(folder, "store.h5"))
+
+    return work
+
+
+def eager_extraction(name: str, count: int, device: torch.device, precision: str) -> Work:
+    """The loop that one would write first: batches of 16 through the library's own model."""
+    import h5py
+    from torchvision import models, transforms
+    from transformers import AutoModel
+
+    weights, paths, vgg = weights_of(name), photos(count), name == "vgg19"
+    model = (
+        models.vgg.make_layers(models.vgg.cfgs["E"])[:36]
+        if vgg
+        else AutoModel.from_pretrained(weights)
+    )
+    model, own = model.to(device).eval(), preprocessing(weights)
+    resize = transforms.Resize(256 if vgg else (224, 224), transforms.InterpolationMode.BICUBIC)
+    normalise = transforms.Normalize(own["mean"], own["std"])
+    prepare = transforms.Compose(
+        [resize, transforms.CenterCrop(224), transforms.ToTensor(), normalise]
+    )
+
+    @torch.no_grad()
+    def work() -> None:
+        with h5py.File(Path(SCRATCH.name, "eager.h5"), "w") as file:
+            for batch in batched(paths, 16):
+                output = model(
+                    torch.stack([prepare(Image.open(path)) for path in batch]).to(device)
+                )
+                file[batch[0].stem] = (output if vgg else output[0][:, :17]).half().cpu().numpy()
+
+    return work

@@ -1,0 +1,55 @@
+import re
+import runpy
+import textwrap
+import tomllib
+
+import pytest
+import yaml
+
+from showtell.config.catalog import Catalog, read_settings
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = [
+    pytest.param(textwrap.dedent(text), id=page.name)
+    for page in PAGES
+    for text in re.findall(r"```yaml\n(.*?) *```", page.read_text(encoding="utf-8"), re.S)
+]
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_every_settings_example_loads(example):
+    settings = yaml.safe_load(example)
+    assert set(settings.get("models", {})) <= set(Catalog(settings).names("models"))
+
+
+def test_the_commented_examples_in_the_settings_file_load(tmp_path):
+    (tmp_path / "c.yaml").write_text(
+        (ROOT / "config/config.yaml").read_text().replace("  # ", "  ")
+    )
+    assert Catalog(read_settings(tmp_path / "c.yaml")).model("quick").train.epochs == 2
+
+
+def test_the_settings_reference_is_up_to_date():
+    expected = runpy.run_path(ROOT / "docs/settings.py")["page"]()
+    assert "| None |" not in expected
+    assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == expected, (
+        "run docs/settings.py"
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_named_source_files_exist(page):
+    text = page.read_text(encoding="utf-8")
+    links = [page.parent / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)]
+    packages = "nets|vision|training|search|metrics|figures"
+    sources = [
+        ROOT / "src/showtell" / path for path in re.findall(rf"`((?:{packages})/\w+\.py)`", text)
+    ]
+    assert [path for path in links + sources if not path.exists()] == []
+
+
+def test_the_conda_environment_has_the_packages_libraries():
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    listed = yaml.safe_load((ROOT / "envs/showtell.yaml").read_text())["dependencies"][-1]["pip"]
+    assert listed == [line for line in wanted if not line.startswith("snakemake")]

@@ -154,5 +154,5 @@ models:
       weight_decay: 0.05
       clip: 1
       label_smoothing: 0.1
-    scst: {epochs: 3, batch: 20, rate: 5.0e-5, average: 0.99}
+    scst: {epochs: 4, batch: 20, rate: 1.0e-4, average: 0.99}
   m2-siglip: {base: m2-small, extractor: siglip-base}

@@ -27,7 +27,7 @@ def meteor_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) 
         for caption, refs in zip(captions, references, strict=True)
     ]
     command = [
-        "-Xmx2G",
+        "-Xmx1G",
         "-jar",
         jar("meteor/meteor-1.5.jar"),
         "-",

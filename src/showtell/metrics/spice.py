@@ -108,7 +108,7 @@ def spice_counts(
     with tempfile.TemporaryDirectory() as folder:
         given, scored = Path(folder, "given.json"), Path(folder, "scored.json")
         given.write_text(json.dumps(items))
-        command = [f"-Xmx{2500 + len(items) // 2}m", "-cp", classes, "edu.anu.spice.SpiceScorer"]
+        command = [f"-Xmx{1500 + len(items) // 2}m", "-cp", classes, "edu.anu.spice.SpiceScorer"]
         options = [given, "-out", scored, "-subset", "-silent"]
         run_java("SPICE", [*command, *options], seconds=600 + 2 * len(items))
         if not scored.exists() or not scored.stat().st_size:

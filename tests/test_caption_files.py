@@ -169,9 +169,10 @@ def test_encodings(text, encoding):
     assert pairs(read(text, encoding=encoding)) == CLEAN
 
 
-def test_unescaped_quotes_stay_in_their_caption():
+@pytest.mark.parametrize("suffix", [".jpg#0", ""])
+def test_unescaped_quotes_stay_in_their_caption(suffix):
     texts = ['" Stop " says a sign', '"An open quote', 'a pipe of 5"']
-    found = pairs(read("".join(f"{i}.jpg#0\t{text}\n" for i, text in enumerate(texts))))
+    found = pairs(read("".join(f"{i}{suffix}\t{text}\n" for i, text in enumerate(texts))))
     assert [caption for _, caption in found] == texts
 
 
@@ -208,6 +209,7 @@ def test_text_files_beside_photos():
         ("Bild,Deutsch,Englisch\na.jpg,ein Hund,a dog\n", "cannot tell which columns"),
         ("a.jpg,a dog,ein Hund\nb.jpg,a cat,eine Katze\n", "cannot tell which columns"),
         ("image_name| comment_number\na.jpg| 0\n", "cannot tell which columns"),
+        ("a.jpg,a dog,a brown dog\nb.jpg,a cat\n", "cannot tell which columns"),
         ("just some words\n", "no column of images"),
         ("image,caption,split\na.jpg,x,train\na.jpg,y,test\n", "a.jpg is in both train and test"),
         ('{"images": [\n{"id": 1,}]}', "line 2, column 10: not valid JSON"),

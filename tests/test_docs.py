@@ -5,9 +5,9 @@ import tomllib
 
 import pytest
 import yaml
+from support import ROOT
 
 from showtell.config.catalog import Catalog, read_settings
-from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [

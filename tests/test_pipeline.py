@@ -1,6 +1,7 @@
 """The workflow itself, run by Snakemake on small data."""
 
 import os
+import re
 import shutil
 
 import filelock
@@ -167,6 +168,14 @@ def test_a_failed_rerun_keeps_the_model_and_clean_finds_what_it_left(folder):
         "extract_grid",
         "store",
     }
+
+
+def test_a_model_of_another_extractor_is_refused_before_extraction(folder):
+    theirs = {"weights": "models/scenes_tiny", "extractor": "coarse"}
+    folder.set(extractors={"coarse": {"base": "tiny", "grid": 2}}, models={"theirs": theirs})
+    log = folder.command("run", "reports/scenes_theirs.json", "--cores", "1", ok=False).err
+    assert re.search("from 'tiny' .* from 'coarse'", log)
+    assert "extracting" not in log
 
 
 def test_an_ensemble_with_unequal_vocabularies_is_refused_before_training(folder):

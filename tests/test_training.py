@@ -248,6 +248,16 @@ def test_frozen_vectors_let_a_model_say_a_word_that_it_never_saw():
         model.caption_features([features_of(0)], must_say=["okapi"])
 
 
+def test_a_grid_is_read_whole_where_regions_are_cut():
+    prepare()
+    arrays = {str(i): np.ones((60, 6)) for i in range(40)}
+    for kind, rows in (("detector", 50), ("backbone", 60)):
+        save_store(Path("store.h5"), arrays, {"name": "x", "settings": {kind: "x"}})
+        xe(kind, train={"epochs": 1})
+        (caption,) = Captioner.load(kind).caption_features([arrays["0"]], attention=True)
+        assert caption.attention.shape[1] == rows
+
+
 def test_the_noam_rate_is_the_papers():
     rate = learning_rate(Train(schedule="noam", rate=1, warmup=10_000), total=10**6, width=512)
     assert [rate(100), rate(10_000), rate(40_000)] == pytest.approx(

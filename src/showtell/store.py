@@ -34,7 +34,9 @@ class Store:
             check_format(self.file.attrs["format"], path)
             self.extractor: dict[str, Any] = json.loads(self.file.attrs["extractor"])
             self.names: list[str] = self.file["images"].asstr()[:].tolist()
-            self.digests: list[str] = self.file["digests"].asstr()[:].tolist()
+            self.digests: list[str] = (
+                self.file.get("digests", self.file["images"]).asstr()[:].tolist()
+            )
             self.offsets: list[int] = self.file["offsets"][:].tolist()
         except (OSError, KeyError) as error:
             raise ShowtellError(

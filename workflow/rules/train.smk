@@ -47,16 +47,16 @@ rule tokens:
         " --captions {input.captions:q} --out {output:q}"
 
 
-rule vocabularies:
+rule same_words:
     """Check, before they train, that an ensemble's members share their words."""
     input:
-        unpack(plan.models.vocabularies_inputs),
+        unpack(plan.models.same_words_inputs),
     output:
-        "work/{dataset}/vocabularies/{model}.json",
+        "work/{dataset}/same_words/{model}.json",
     log:
-        "logs/{dataset}/vocabularies/{model}.log",
+        "logs/{dataset}/same_words/{model}.log",
     params:
-        settings=plan.models.vocabularies_settings,
+        settings=plan.models.same_words_settings,
     threads: need.light
     resources:
         mem_mb=need.memory(1000, 10),
@@ -66,8 +66,32 @@ rule vocabularies:
     conda:
         ENVIRONMENT
     shell:
-        "{plan.stage} fit.vocabularies {params.settings:q} --log {log:q} --threads {threads}"
+        "{plan.stage} fit.words {params.settings:q} --log {log:q} --threads {threads}"
         " --sources {input.sources:q} --out {output:q}"
+
+
+rule same_features:
+    """Check, before extraction, that a given model reads this extractor's features."""
+    input:
+        unpack(plan.models.same_features_inputs),
+    output:
+        "work/{dataset}/same_features/{recipe}.json",
+    log:
+        "logs/{dataset}/same_features/{recipe}.log",
+    params:
+        settings=plan.models.same_features_settings,
+    threads: need.light
+    resources:
+        mem_mb=1000,
+        runtime=30,
+    localrule: True
+    priority: 3
+    retries: 0
+    conda:
+        ENVIRONMENT
+    shell:
+        "{plan.stage} fit.features {params.settings:q} --log {log:q} --threads {threads}"
+        " --weights {input.weights:q} --out {output:q}"
 
 
 rule train:

@@ -8,10 +8,18 @@ import sys
 from pathlib import Path
 
 from showtell.errors import ShowtellError
-from showtell.files import project_folder, write_bytes
+from showtell.files import project_folder, read_json, write_bytes
 
 # Every rule that does not use the network is one of these, or comes after one.
-FIRST_WORK = ("scenes", "captions", "photos", "import_features", "vocabularies", "model")
+FIRST_WORK = (
+    "scenes",
+    "captions",
+    "photos",
+    "import_features",
+    "same_words",
+    "same_features",
+    "model",
+)
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +39,13 @@ def init(folder: Path) -> None:
 def run(arguments: list[str]) -> None:
     snakefile = str(project_folder() / "Snakefile")
     os.execv(
-        sys.executable, [sys.executable, "-m", "snakemake", *arguments, "--snakefile", snakefile]
+        sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", snakefile, *arguments]
     )
 
 
 def fetch(arguments: list[str]) -> None:
+    if (receipt := Path("work/spice.json")).exists() and not read_json(receipt)["jars"]:
+        receipt.unlink()  # they could not be had last time
     run([*arguments, "--cores", "2", "--omit-from", *FIRST_WORK])
 
 

@@ -26,7 +26,7 @@ class Attend(Section):
     dropout: Rate = 0.5
     """On the initial layer, the hidden state and the deep output."""
     rows: Count | None = None
-    """Read only an image's first rows."""
+    """Read only an image's first regions. A backbone's grid is read whole."""
     normalize: bool = False
     """Layer-normalise each row first, which the paper does not."""
 
@@ -51,7 +51,7 @@ class Meshed(Section):
     dropout: Rate = 0.1
     """After the stem and in every sublayer."""
     rows: Count | None = 50
-    """Read only an image's first rows."""
+    """Read only an image's first regions. A backbone's grid is read whole."""
     scale_words: bool = False
     """Multiply word embeddings by √d, so that the positions do not drown them at first."""
     unmasked: bool = False

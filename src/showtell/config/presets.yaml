@@ -132,6 +132,8 @@ models:
       label_smoothing: 0.1
       attention_penalty: 0.05
     decode: {length_penalty: 0.7}
+    per_dataset:
+      demo: {train: {epochs: 10}}
   hard-small:
     base: soft-small
     network: {attention: hard}
@@ -140,7 +142,7 @@ models:
     extractor: dinov2-small
     network:
       {kind: meshed, width: 256, heads: 4, feedforward: 512, encoder_layers: 2, decoder_layers: 2,
-       memory: 16, dropout: 0.15, scale_words: true}
+       memory: 16, dropout: 0.15, scale_words: true, rows: null}
     text: *fitted
     train:
       epochs: auto
@@ -155,4 +157,6 @@ models:
       clip: 1
       label_smoothing: 0.1
     scst: {epochs: 4, batch: 20, rate: 1.0e-4, average: 0.99}
+    per_dataset:
+      demo: {train: {epochs: 14}, scst: {epochs: 1}}
   m2-siglip: {base: m2-small, extractor: siglip-base}

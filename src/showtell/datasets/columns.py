@@ -28,6 +28,7 @@ CAPTION_HEADINGS = (
 )
 # Flickr's token files number each caption after a #.
 IMAGE_CELL = re.compile(rf".+\.(?:{SUFFIXES})(?:\.\d)?(?:#\w+)?|[^\s#]+#\d+", re.IGNORECASE)
+BARE_ID = re.compile(r"(?=\S*\d)\S+")
 
 
 class Columns(NamedTuple):

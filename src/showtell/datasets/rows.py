@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from showtell.datasets.columns import IMAGE_CELL, by_heading
+from showtell.datasets.columns import BARE_ID, IMAGE_CELL, by_heading
 from showtell.datasets.names import SUFFIXES
 from showtell.datasets.records import cell_text
 from showtell.errors import ShowtellError
@@ -80,8 +80,9 @@ def _split(lines: list[str], at: int, delimiter: str) -> tuple[list[str], int]:
         except csv.Error:
             pass
         else:
-            inner = lines[at + 1 : at + reader.line_num]
-            if not any(IMAGE_CELL.fullmatch(line.split(delimiter)[0].strip('"')) for line in inner):
+            inner = (line.partition(delimiter) for line in lines[at + 1 : at + reader.line_num])
+            starts = [start.strip('"') for start, delimited, _ in inner if delimited]
+            if not any(IMAGE_CELL.fullmatch(start) or BARE_ID.fullmatch(start) for start in starts):
                 return cells, reader.line_num
     return lines[at].split(delimiter), 1
 

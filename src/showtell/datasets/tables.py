@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections import Counter
 
-from showtell.datasets.columns import IMAGE_CELL, Columns, by_content, by_heading, mostly
+from showtell.datasets.columns import BARE_ID, IMAGE_CELL, Columns, by_content, by_heading, mostly
 from showtell.datasets.names import SUFFIXES
 from showtell.datasets.records import Records
 from showtell.datasets.rows import SAMPLE, Row
@@ -13,7 +12,6 @@ from showtell.errors import ShowtellError
 _NAME_THEN_SPACE = re.compile(
     rf"(.+?\.(?:{SUFFIXES})(?:\.\d)?(?:#\w+)?|\S+#\d+) +(.+)", re.I | re.S
 )
-_BARE_ID = re.compile(r"\S*\d\S*")
 
 
 def layout(rows: list[Row], source: str, delimiter: str = "") -> tuple[Columns, list[str], int]:
@@ -24,9 +22,7 @@ def layout(rows: list[Row], source: str, delimiter: str = "") -> tuple[Columns, 
         if columns := by_heading(cells, sample[i + 1 :]):
             return columns, cells, i + 1
     if first is None:
-        starts = (
-            i for i, c in enumerate(sample) if len(c) > 1 and _BARE_ID.fullmatch(c[0].strip())
-        )
+        starts = (i for i, c in enumerate(sample) if len(c) > 1 and BARE_ID.fullmatch(c[0].strip()))
         first = next(starts, None)
     if first is None:
         raise ShowtellError(
@@ -36,17 +32,17 @@ def layout(rows: list[Row], source: str, delimiter: str = "") -> tuple[Columns, 
     data, place = sample[first:], f"{source}, line {rows[first].line}"
     if first and len(sample[first - 1]) > 1:
         return by_content(sample[first - 1], data, place), sample[first - 1], first
-    widths = Counter(map(len, data))
-    # In `a.jpg,a dog, running` the second comma is the caption's own.
-    ragged = len(widths) > 1 or all(cell.startswith(" ") for row in data for cell in row[2:])
-    width = max(2, min(widths)) if delimiter and ragged else max(widths)
-    if (
-        delimiter in (",", ";")
-        and ragged
-        and not mostly([r[1].strip().isdigit() for r in data if r[1:]])
-    ):
+    width = max(map(len, data))
+    if mostly([row[1].strip().isdigit() for row in data if row[1:]]):
+        width = min(width, 3)  # the name, the caption's number, and the caption
+    elif delimiter in (",", ";") and all(_goes_on(row[2:]) for row in data):
         width = 2
     return by_content([""] * width, data, place), [""] * width, first
+
+
+def _goes_on(cells: list[str]) -> bool:
+    """In `a.jpg,a dog, running` the second comma is the caption's own, as a space follows it."""
+    return all(cell.startswith(" ") for cell in cells)
 
 
 def _names_a_file(cells: list[str]) -> bool:
@@ -100,10 +96,9 @@ def _whole_rows(
         if columns.image == 0:
             cells = _unglue(cells)
         name = cells[columns.image].strip() if columns.image < len(cells) else ""
-        is_name = IMAGE_CELL.fullmatch(name) or _BARE_ID.fullmatch(name)
+        is_name = IMAGE_CELL.fullmatch(name) or BARE_ID.fullmatch(name)
         if not (is_name or (name and len(cells) > 1 and not by_file)):
-            prose = all(cell.startswith(" ") for cell in cells[1:])
-            if open_ended and whole and follows and prose:
+            if open_ended and whole and follows and _goes_on(cells[1:]):
                 whole[-1].cells[-1] += " " + delimiter.join(cells)
                 into.warnings.append(f"{place}: read as the rest of the caption above")
             else:
@@ -117,6 +112,8 @@ def _whole_rows(
                 "quotes, or head every column"
             )
             continue
+        if not _goes_on(cells[width:]):
+            into.warnings.append(f"{place}: its last cells are read as one caption")
         rest = delimiter.join(cells[width - 1 :])
         whole.append(Row(line, [*(cells + [""] * width)[: width - 1], rest]))
     return whole

@@ -26,6 +26,10 @@ def _xe_recipe(model: Model) -> str:
     return digest(_xe_settings(model))[:8]
 
 
+def _fit_recipe(model: Model) -> str:
+    return digest(model.only("extractor", "weights", "init_from"))[:8]
+
+
 def _vectors_recipe(model: Model) -> str:
     return digest(model.word_vectors)[:8]
 
@@ -47,9 +51,6 @@ class ModelPlan:
                 if recipe(model := self.catalog.model(name, dataset)) == w.recipe:
                     return model
         raise ShowtellError(f"no model in the settings has the recipe {w.recipe} any more.")
-
-    def trained_model(self, w: Wildcards) -> Model:
-        return self.model(w) if w.get("model") else self.cook(w, _xe_recipe)
 
     def given(self, path: str | None) -> list[str]:
         """A model folder that the settings name. One of our own is built and kept up to date."""
@@ -84,6 +85,23 @@ class ModelPlan:
         features = f"features/{dataset}/{model.extractor}.h5"
         return {"tokens": self._tokens(dataset, model), "features": features}
 
+    def _fit(self, dataset: str, model: Model) -> list[str]:
+        """Imported features tell nothing before they are read, and are checked then."""
+        extracted = not self.catalog.extractor(str(model.extractor)).imported
+        check = f"work/{dataset}/same_features/{_fit_recipe(model)}.json"
+        return [check] * bool(extracted and (model.weights or model.init_from))
+
+    @asked_by_snakemake
+    def same_features_inputs(self, w: Wildcards) -> Inputs:
+        model = self.cook(w, _fit_recipe)
+        given = self.given(model.weights or model.init_from)
+        return {"given": given, "weights": f"work/weights/{model.extractor}.json"}
+
+    @asked_by_snakemake
+    def same_features_settings(self, w: Wildcards) -> str:
+        model = self.cook(w, _fit_recipe)
+        return job_settings(1, folder=model.weights or model.init_from)
+
     @asked_by_snakemake
     def vectors_settings(self, w: Wildcards) -> str:
         source = self.cook(w, _vectors_recipe).word_vectors
@@ -104,7 +122,10 @@ class ModelPlan:
     def xe_inputs(self, w: Wildcards) -> Inputs:
         model = self.cook(w, _xe_recipe)
         vectors = [f"work/vectors/{_vectors_recipe(model)}.json"] * bool(model.word_vectors)
-        return self._data(w.dataset, model) | {"vectors": vectors}
+        return self._data(w.dataset, model) | {
+            "vectors": vectors,
+            "fit": self._fit(w.dataset, model),
+        }
 
     @asked_by_snakemake
     def xe_settings(self, w: Wildcards) -> str:
@@ -120,14 +141,14 @@ class ModelPlan:
         return job_settings(1, dataset=w.dataset, settings=self.model(w).scst)
 
     @asked_by_snakemake
-    def vocabularies_inputs(self, w: Wildcards) -> Inputs:
+    def same_words_inputs(self, w: Wildcards) -> Inputs:
         members = [self.catalog.model(m, w.dataset) for m in self.members(w.model, w.dataset)]
         return {
             "sources": [(self.given(m.weights) or [self._tokens(w.dataset, m)])[0] for m in members]
         }
 
     @asked_by_snakemake
-    def vocabularies_settings(self, w: Wildcards) -> str:
+    def same_words_settings(self, w: Wildcards) -> str:
         return job_settings(1, members=self.members(w.model, w.dataset))
 
     @asked_by_snakemake
@@ -138,10 +159,10 @@ class ModelPlan:
             self.features.detector(constraints.detector)
             inputs["detector"] = [f"work/weights/{constraints.detector}.json"]
         if model.ensemble:
-            inputs["fit"] = f"work/{w.dataset}/vocabularies/{w.model}.json"
+            inputs["fit"] = f"work/{w.dataset}/same_words/{w.model}.json"
             inputs["sources"] = [f"models/{w.dataset}_{member}" for member in model.ensemble]
         elif model.weights:
-            inputs["given"] = self.given(model.weights)
+            inputs |= {"given": self.given(model.weights), "fit": self._fit(w.dataset, model)}
         elif teacher := self.catalog.dataset(w.dataset).train_on:
             raise ShowtellError(
                 f"{w.dataset} is only decoded; its model is models/{teacher}_{w.model}."

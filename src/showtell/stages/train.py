@@ -48,7 +48,12 @@ def xe(
 ) -> None:
     corpus, store = Corpus(**read_json(tokens)), Store(features)
     origin = ModelFolder.open(settings.init_from) if settings.init_from else None
-    inputs = _what_it_reads(corpus, tokens, store) | settings.only("seed", "network", "train")
+    assert settings.network
+    inputs = _what_it_reads(corpus, tokens, store) | {
+        "seed": settings.seed,
+        "network": settings.network.only("kind") | settings.network.departures(),
+        "train": settings.train.departures(),
+    }
     card = Card(
         settings=settings,
         language=corpus.language,
@@ -56,6 +61,8 @@ def xe(
         features=store.width,
         extractor=store.extractor,
     )
+    if "backbone" in store.extractor.get("settings", {}):  # its first rows are the photo's top
+        card = card.with_settings(network=settings.network.model_copy(update={"rows": None}))
     if origin:
         origin.check_features(store.extractor, store.width)
         inputs["init_from"] = file_digest(origin.path / WEIGHTS)
@@ -108,7 +115,7 @@ def scst(
 ) -> None:
     corpus, store, folder = Corpus(**read_json(tokens)), Store(features), ModelFolder.open(origin)
     inputs = _what_it_reads(corpus, tokens, store)
-    inputs |= {"scst": settings.model_dump(), "xe": file_digest(origin / WEIGHTS)}
+    inputs |= {"scst": settings.departures(), "xe": file_digest(origin / WEIGHTS)}
     card = folder.card.with_settings(scst=settings)
 
     def begin(claimed: torch.device) -> tuple[Net, Course, ModelFolder]:

@@ -83,12 +83,11 @@ class Trainer:
             self._restore()
         elif course.stage == "scst":
             self._validate()  # the weights that it starts from are the ones to beat
+        left = course.epochs * len(course.batcher) - self.at.step
+        progress = Progress(course.stage, left, "steps at most" if course.patience else "steps")
         with self._saving_on_sigterm():
             while self.at.epoch < course.epochs and self.at.stale < (course.patience or math.inf):
                 plans = course.batcher.epoch(self.at.epoch)[len(self.at.shown) :]
-                progress = Progress(
-                    f"{course.stage} epoch {self.at.epoch + 1}", len(plans), "steps"
-                )
                 for batch in prefetched(course.load, plans):
                     self.step(batch)
                     progress.advance()

@@ -18,6 +18,7 @@ PUBLISHED = {
     "faster_rcnn_R_101_C4_3x/138204752/model_final_298dad.pkl",
     "detr": "facebook/detr-resnet-50",
 }
+WIDTHS = {"vgg19": 512, "frcnn": 1024, "detectron2": 2048}  # the others' are in their weights
 
 
 def identify(name: str, settings: Extractor) -> Identity:

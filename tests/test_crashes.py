@@ -96,6 +96,7 @@ def test_a_full_disk_in_any_stage_is_told_and_survived(small_disk, backbone, tmp
     folder = described(tmp_path / "work", backbone, 40)
     for name in ("work", "features", "models", "reports"):
         (small_disk / name).mkdir()
+        (small_disk / name / ".keep").touch()  # Snakemake cannot prune an empty, linked folder
         (folder / name).symlink_to(small_disk / name)
     page = "reports/scenes_tiny.html"
     plan = folder.run("-n", page)

@@ -1,3 +1,4 @@
+import io
 import os
 import shutil
 from pathlib import Path
@@ -68,15 +69,20 @@ def test_the_page_lights_up_and_keeps_text_as_text(built, tmp_path):
         page.on("request", lambda request: requested.append(request.url))
         page.goto(file.as_uri())
         card = page.locator(".example").first
-        plain = card.locator(".frame").screenshot()
-        card.locator(".word").first.hover()
-        pointed = card.locator(".frame").screenshot()
-        assert pointed != plain
-        assert float(card.locator("output").first.inner_text()) > 0
+        shade, word = card.locator(".shade"), card.locator(".word").first
+
+        def brightness():
+            return np.mean(Image.open(io.BytesIO(card.locator(".frame").screenshot())))
+
+        card.scroll_into_view_if_needed()
+        plain = brightness()
+        word.hover()
+        assert shade.get_attribute("src") == word.get_attribute("data-shade")
+        assert card.locator("progress").first.evaluate("bar => bar.value") > 0
         page.mouse.move(0, 0)
-        assert card.locator(".frame").screenshot() == plain
-        card.locator(".word").first.focus()
-        assert card.locator(".frame").screenshot() == pointed
+        assert not shade.is_visible()
+        word.focus()
+        assert brightness() < plain - 2  # all is dimmed but where the model looked
 
         card.locator("summary").click()
         assert attack in card.inner_text()

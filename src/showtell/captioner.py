@@ -73,7 +73,7 @@ class Captioner:
     ) -> list[Caption]:
         """One caption for each [L, D] array, from the extractor that the model was trained on."""
         members, wished = self._writer.members, self._wishes(must_say, beam)
-        if len({essence(member.card.extractor) for member in members}) > 1:
+        if len({(essence(m.card.extractor), m.card.features) for m in members}) > 1:
             raise ShowtellError("this ensemble reads several extractors' features; give it photos.")
         checked = (self._checked(array, number) for number, array in enumerate(arrays))
         return [

@@ -157,6 +157,7 @@ models:
       clip: 1
       label_smoothing: 0.1
     scst: {epochs: 4, batch: 20, rate: 1.0e-4, average: 0.99}
+    decode: {length_penalty: 1}
     per_dataset:
       demo: {train: {epochs: 14}, scst: {epochs: 1}}
   m2-siglip: {base: m2-small, extractor: siglip-base}

@@ -48,8 +48,7 @@ class DataPlan:
         return bool(dataset.images or dataset.root or dataset.scenes)
 
     def has_captions(self, name: str) -> bool:
-        dataset = self.catalog.dataset(name)
-        return bool(dataset.captions or dataset.root or self.receipts(name, "captions"))
+        return self.survey(name).get("captioned", True)  # what is still to be downloaded has some
 
     def source(self, name: str, *more: str) -> dict[str, Any]:
         """The settings that say which images and captions there are."""
@@ -148,4 +147,5 @@ def _read(name: str, dataset: Dataset, stamps: dict[str, Any]) -> dict[str, Any]
         "captions": digest([captions, manifest.left_out]),
         "names": digest([item[:2] for item in captions]),
         "size": len(captions),
+        "captioned": any(item.captions for item in manifest.items),
     }

@@ -63,17 +63,18 @@ def test_a_run_killed_at_random_ends_with_the_same_bytes(backbone, tmp_path):
     whole.run(*targets)
 
     chance, landed, logs = random.Random(0), 0, ""
-    for target, cue in STAGES.items():
-        for _ in range(kills // len(STAGES)):
+    for number, (target, cue) in enumerate(STAGES.items(), 1):
+        killed = True
+        while killed and landed < kills * number // len(STAGES):  # the next takes what is left
             log, killed = kill_during(
-                broken, target, cue, chance.uniform(0, 3 if "h5" in target else 1)
+                broken, target, cue, chance.uniform(0, 3 if "h5" in target else 0.6)
             )
             landed, logs = landed + killed, logs + log
     logs += broken.run(*targets).err
     print(
         f"{landed} kills landed; {logs.count('going on from step')} runs went on from a saved step"
     )
-    assert landed >= kills * 3 // 4
+    assert landed == kills
     assert "going on from step" in logs
     weights = [f"models/scenes_{model}/weights.safetensors" for model in ("xe", "hard", "tiny")]
     assert [

@@ -124,6 +124,7 @@ def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, tmp_path):
         report,
         "--workflow-profile",
         "profiles/slurm",
+        "--max-threads=1",
         *WITHOUT_ACCOUNTING,
     ]
     with (

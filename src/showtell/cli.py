@@ -97,6 +97,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.filterwarnings("ignore", module="PIL")  # its limits and EXIF remarks; we have ours
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated|torch.meshgrid")  # detectron2's
 
     from showtell.progress import start_logging
 

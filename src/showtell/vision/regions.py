@@ -87,6 +87,7 @@ class Detectron2(nn.Module):
     def __init__(self, weights: Path, rule: Regions) -> None:
         try:
             from detectron2 import data, model_zoo, modeling
+            from detectron2.utils.file_io import PathManager
         except ImportError:
             raise ShowtellError(
                 "detectron2 is not installed for this interpreter. `showtell env detectron2` "
@@ -94,6 +95,7 @@ class Detectron2(nn.Module):
             ) from None
 
         super().__init__()
+        PathManager.set_logging(False)  # iopath's telemetry, which prints a traceback of its own
         config = model_zoo.get_config(self.CONFIG)
         config.MODEL.DEVICE = "cpu"
         config.MODEL.RPN.POST_NMS_TOPK_TEST = rule.proposals

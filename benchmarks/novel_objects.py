@@ -27,7 +27,10 @@ MODELS = {
         "train": {"epochs": 4},
         "scst": {"epochs": 0},
     },
-    "constrained": {"base": "free", "decode": {"constraints": {"detector": "detr-320"}}},
+    "constrained": {
+        "base": "free",
+        "decode": {"constraints": {"detector": "detr-320", "confidence": 0.9}},
+    },
 }
 
 

@@ -124,7 +124,6 @@ def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, tmp_path):
         report,
         "--workflow-profile",
         "profiles/slurm",
-        "--max-threads=1",
         *WITHOUT_ACCOUNTING,
     ]
     with (

@@ -20,8 +20,10 @@ import torch
 import workloads as w
 from torch.utils.flop_counter import FlopCounterMode
 
-from showtell.compute import describe, for_inference, has_bfloat16, keep_freed_memory, pick_device
-from showtell.progress import prefetched
+from showtell.compute import for_inference, has_bfloat16
+from showtell.devices import describe, pick_device
+from showtell.machine import keep_freed_memory
+from showtell.streams import prefetched
 
 PHOTOS = 16
 ROWS = {

@@ -17,9 +17,10 @@ from showtell.config.data import Extractor
 from showtell.folder import Card
 from showtell.nets.build import Net, build_net
 from showtell.nets.interface import Images
-from showtell.progress import batched, prefetched
 from showtell.search.beam import Best, beam_search
-from showtell.store import Shelf, Store, write_store
+from showtell.shelf import Shelf
+from showtell.store import Store, write_store
+from showtell.streams import batched, prefetched
 from showtell.text import EOS, SPECIALS, UNK
 from showtell.training import courses
 from showtell.training.corpus import Corpus, length_buckets

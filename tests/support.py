@@ -18,7 +18,7 @@ import torch
 import yaml
 
 from showtell.checkpoints import new_net, serialize
-from showtell.config.catalog import merge
+from showtell.config.layers import merge
 from showtell.config.model import Attend, Meshed, Model
 from showtell.datasets.scenes import generate
 from showtell.folder import Card, ModelFolder

@@ -13,7 +13,7 @@ from PIL import Image
 from support import random_arrays, save_model
 
 from showtell import Captioner, ShowtellError
-from showtell.decoding import Writer
+from showtell.decoding.writer import Writer
 from showtell.folder import ModelFolder
 from showtell.search.beam import Hypothesis
 from showtell.store import Store

@@ -12,8 +12,8 @@ import torch
 from support import NETWORKS, ROOT, random_arrays, save_model, save_store
 
 from showtell import Captioner
-from showtell.compute import claim_device
 from showtell.config.model import Model, Scst
+from showtell.devices import claim_device
 from showtell.files import write_json
 from showtell.stages import train
 from showtell.text import EOS, SPECIALS

@@ -7,7 +7,8 @@ import pytest
 import yaml
 from support import ROOT
 
-from showtell.config.catalog import Catalog, read_settings
+from showtell.config.catalog import Catalog
+from showtell.config.layers import read_settings
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [

@@ -11,13 +11,14 @@ from torchvision.ops import box_iou
 from torchvision.transforms import functional
 
 from showtell import ShowtellError
-from showtell.compute import CPU
 from showtell.config.catalog import Catalog
 from showtell.config.data import Regions
+from showtell.devices import CPU
+from showtell.vision.detectors import Proposals
 from showtell.vision.extractors import open_extractor
 from showtell.vision.identity import essence, identify
 from showtell.vision.photos import load_photo
-from showtell.vision.regions import Proposals, choose
+from showtell.vision.regions import choose
 
 PHOTO = Image.fromarray(
     np.random.default_rng(0).integers(256, size=(9, 12, 3), dtype=np.uint8)

@@ -10,8 +10,8 @@ from PIL import Image
 from support import need
 from torch import nn
 
-from showtell.compute import CPU
 from showtell.config.data import Extractor
+from showtell.devices import CPU
 from showtell.figures.attention import light, overlay, thumbnail
 from showtell.figures.published import paper_row
 from showtell.vision.grids import Grid

@@ -5,8 +5,9 @@ import torch
 from support import NETWORKS, random_images, tiny_net
 from torch import nn
 
-from showtell.compute import CPU, for_inference, for_training
+from showtell.compute import for_inference, for_training
 from showtell.config.catalog import Catalog
+from showtell.devices import CPU
 from showtell.nets.build import build_net
 from showtell.nets.interface import Captions, Images
 from showtell.text import BOS, EOS

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import random_images, tiny_net
 
-from showtell.compute import CPU
 from showtell.config.model import Scst, Train
+from showtell.devices import CPU
 from showtell.metrics.cider import CiderD
 from showtell.metrics.tokens import plain_tokens
 from showtell.nets.interface import Captions, Images

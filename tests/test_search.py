@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import NETWORKS, random_images, tiny_net
 
-from showtell.compute import CPU
 from showtell.config.model import Constraints
+from showtell.devices import CPU
 from showtell.nets.interface import Captions, Images
 from showtell.search.beam import beam_search
 from showtell.search.constraints import Constrained

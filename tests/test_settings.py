@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from showtell import ShowtellError
-from showtell.config.catalog import Catalog, read_settings
+from showtell.config.catalog import Catalog
+from showtell.config.layers import read_settings
 
 
 def test_every_mistake_is_named_at_once():

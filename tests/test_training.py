@@ -13,7 +13,7 @@ from support import NETWORKS, save_store
 
 from showtell import Captioner, ShowtellError
 from showtell.checkpoints import load_net
-from showtell.config.catalog import merge
+from showtell.config.layers import merge
 from showtell.config.model import Model, Scst, Text, Train
 from showtell.files import write_json
 from showtell.folder import WEIGHTS, ModelFolder

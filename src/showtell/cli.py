@@ -8,11 +8,13 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import get_args
 
 from showtell import __version__
+from showtell.config.choices import Metric, Precision
 from showtell.errors import exit_on_error
 
-METRICS = ("bleu", "meteor", "rouge", "cider", "spice")
+METRICS = get_args(Metric)
 # These hand their arguments on as they are.
 PASS_THROUGH = {"run": "workspace", "fetch": "workspace", "stage": "stage"}
 
@@ -58,7 +60,7 @@ def parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", dest="as_json", help="print JSON Lines")
     add("--out", type=Path, metavar="FILE", help="a .csv or .jsonl; goes on where it stopped")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    add("--precision", default="float32", choices=("float32", "bfloat16"), help="of the search")
+    add("--precision", default="float32", choices=get_args(Precision), help="of the search")
 
     add = command("score", "score", "score any system's captions").add_argument
     add("--references", type=Path, required=True, metavar="FILE")

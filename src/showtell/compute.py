@@ -1,71 +1,20 @@
 """Every choice that depends on the processor. The networks know of none of them."""
 
-import ctypes
 import logging
 import os
-import platform
-import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
-import filelock
 import torch
 from torch import Tensor, nn
 
+from showtell.devices import describe
 from showtell.errors import ShowtellError
 
 M = TypeVar("M", bound=nn.Module)
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
-CPU = torch.device("cpu")
 
 log = logging.getLogger(__name__)
-
-
-def pick_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, number = name.partition(":")
-    if kind not in ("cpu", "cuda") or (number and not number.isdigit()):
-        raise ShowtellError(f"device '{name}' is unknown: choose auto, cpu, cuda or cuda:N.")
-    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise ShowtellError(
-            f"device '{name}' was asked for, but torch finds {torch.cuda.device_count()} GPUs "
-            "here. Check the driver and the job's GPU request, or choose the device cpu."
-        )
-    return torch.device(name)
-
-
-@contextmanager
-def claim_device(name: str, locks: Path = Path("work/gpus")) -> Iterator[torch.device]:
-    """The device for a job: the CPU, or a GPU that no other job of this folder has."""
-    device = pick_device(name)
-    keep_freed_memory()
-    if device.type == "cpu":
-        log.info("running on %s", describe(device))
-        yield device
-        return
-    locks.mkdir(parents=True, exist_ok=True)
-    while True:
-        for index in range(torch.cuda.device_count()):
-            lock = filelock.FileLock(locks / str(torch.cuda.get_device_properties(index).uuid))
-            try:
-                held = lock.acquire(blocking=False)
-            except filelock.Timeout:
-                continue
-            with held:
-                torch.cuda.set_device(index)
-                log.info("running on GPU %d, %s", index, torch.cuda.get_device_name(index))
-                yield torch.device("cuda", index)
-            return
-        time.sleep(1)
-
-
-def describe(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    return f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -78,14 +27,6 @@ def has_bfloat16(device: torch.device) -> bool:
 def mixed_precision(device: torch.device, precision: str) -> AbstractContextManager[Any]:
     enabled = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
-
-
-def keep_freed_memory() -> None:
-    """For a job's own process: glibc would hand each large tensor back, and fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 256 << 20)
 
 
 def attend(

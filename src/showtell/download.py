@@ -14,6 +14,7 @@ from showtell.progress import Progress
 
 MEGABYTE = 1 << 20
 ATTEMPTS = 3
+BROKEN_OFF = (http.client.HTTPException, ConnectionError, TimeoutError)
 
 
 def is_url(source: str) -> bool:
@@ -22,6 +23,11 @@ def is_url(source: str) -> bool:
 
 def file_name(url: str) -> str:
     return Path(urllib.parse.urlsplit(url).path).name
+
+
+def contents(receipts: list[Path]) -> list[str]:
+    """A download's files lie beside its receipt, where Snakemake will not delete them."""
+    return [str(receipt.with_suffix("")) for receipt in receipts]
 
 
 def download(url: str, target: Path, sha256: str = "") -> Path:
@@ -46,9 +52,6 @@ def download(url: str, target: Path, sha256: str = "") -> Path:
             f"Delete it and run again, or {by_hand}."
         )
     return target
-
-
-BROKEN_OFF = (http.client.HTTPException, ConnectionError, TimeoutError)
 
 
 def _transfer(url: str, partial: Path) -> None:

@@ -1,7 +1,9 @@
-"""What this machine has, known without importing torch."""
+"""This machine and this process, without importing torch."""
 
+import ctypes
 import math
 import os
+import platform
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -21,6 +23,14 @@ def usable_cpus() -> int:
 
 def has_gpus() -> bool:
     return any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def keep_freed_memory() -> None:
+    """For a job's own process: glibc would hand each large tensor back, and fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 256 << 20)
 
 
 def move_to(python: str) -> NoReturn:

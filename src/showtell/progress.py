@@ -1,19 +1,15 @@
-"""Long loops: reporting on them, and working ahead of them."""
+"""Messages and progress, on standard error and in a rule's log."""
 
 import logging
 import sys
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 log = logging.getLogger("showtell")
 
@@ -52,23 +48,3 @@ class Progress:
         for item in items:
             yield item
             self.advance()
-
-
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
-
-
-def prefetched(
-    work: Callable[[T], R], items: Iterable[T], *, threads: int = 1, ahead: int = 4
-) -> Iterator[R]:
-    """`map` in background threads, in order, never more than `ahead` results early."""
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > max(ahead, threads):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

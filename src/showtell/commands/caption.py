@@ -19,7 +19,7 @@ from showtell.machine import MOVED, move_to
 from showtell.progress import Progress
 
 if TYPE_CHECKING:
-    from showtell.decoding import Caption
+    from showtell.decoding.writer import Caption
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +38,11 @@ def caption(
     folder = ModelFolder.open(model)
     _move_to_its_environment(folder)
     photos, failures = _find_photos(images)
-    from showtell.captioner import Captioner
+    from showtell.decoding.photos import PhotoWriter
+    from showtell.devices import pick_device
 
-    captioner = Captioner.load(model, device=device, precision=precision)
-    captioner._wishes(must_say, beam)  # refused before the output file is touched
+    writer = PhotoWriter(folder, pick_device(device), precision)
+    writer.wishes(must_say, beam)  # refused before the output file is touched
     draw = _figures(attention, folder) if attention else None
     with ExitStack() as stack:
         if out:
@@ -52,7 +53,7 @@ def caption(
             ledger = stack.enter_context(Ledger(out).open(stamps))
             wanted, photos = len(photos), [photo for photo in photos if photo not in ledger.done]
             log.info("%d of %d photos are in %s already", wanted - len(photos), wanted, out)
-        outcomes = captioner._each(photos, beam, bool(draw), must_say)
+        outcomes = writer.each(photos, beam, bool(draw), must_say)
         progress = Progress("captioning", len(photos), "photos")
         for photo, outcome in zip(progress.over(photos), outcomes, strict=False):
             if isinstance(outcome, ShowtellError):

@@ -7,7 +7,8 @@ from showtell.config.data import Crop
 from showtell.files import digest, file_digest, read_json, remove
 from showtell.folder import WEIGHTS
 from showtell.planning.plan import claim_folder
-from showtell.store import WHOLE, Shelf, Store
+from showtell.shelf import WHOLE, Shelf
+from showtell.store import Store
 
 SAVED = Path("work/saved")
 
@@ -58,14 +59,9 @@ def _runs() -> Iterator[tuple[Path, str]]:
     for stage in ("scst", "xe"):
         for run in sorted(SAVED.glob(f"runs/*/{stage}/*")):
             weights = run / "model" / WEIGHTS
-            finished = weights.exists()
-            state = (
-                "unfinished"
-                if not finished
-                else "in use"
-                if file_digest(weights) in needed
-                else "unused"
-            )
+            state = "unfinished"
+            if weights.exists():
+                state = "in use" if file_digest(weights) in needed else "unused"
             if state != "unused" and (run / "inputs.json").exists():
                 needed.add(read_json(run / "inputs.json").get("xe"))
             yield run, state

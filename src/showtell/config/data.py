@@ -1,13 +1,12 @@
 """Settings of data sets and extractors."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from showtell.config.choices import Metric, Precision
 from showtell.config.section import Amount, Count, Section, Several, Share
 
-Metric = Literal["bleu", "meteor", "rouge", "cider", "spice"]
-Precision = Literal["float32", "bfloat16"]
 SPLITS = ("train", "val", "test")
 
 
@@ -48,7 +47,7 @@ class Dataset(Section):
     """A spaCy language code."""
     skip_bad_images: bool = False
     """Leave out missing and broken images, and count them in the report."""
-    metrics: Several[Metric] = ["bleu", "meteor", "rouge", "cider", "spice"]
+    metrics: Several[Metric] = [*get_args(Metric)]
     """What its reports hold."""
     shards: Annotated[int, Field(ge=1, le=1000)] = 4
     """Jobs that share the cropping and the extraction."""

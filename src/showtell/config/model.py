@@ -4,12 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from showtell.config.data import Precision
+from showtell.config.choices import Precision
 from showtell.config.section import Amount, Auto, Count, Rate, Section, Several, Share, Whole
 
 MAX_STEPS = 256
+MAX_BEAM = 1000
+MAX_CONSTRAINTS = 4  # the search keeps a beam for each subset of them
 Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
-Beam = Annotated[int, Field(ge=1, le=1000)]
+Beam = Annotated[int, Field(ge=1, le=MAX_BEAM)]
 
 
 class Attend(Section):
@@ -135,7 +137,7 @@ class Scst(Section):
     """Stop after this many epochs without a better validation CIDEr."""
     batch: Count = 10
     """Images a step."""
-    beam: Annotated[int, Field(ge=2, le=1000)] = 5
+    beam: Annotated[int, Field(ge=2, le=MAX_BEAM)] = 5
     """Captions an image, and the validation beam."""
     steps: Steps | Auto = "auto"
     """As in `decode`."""
@@ -152,7 +154,7 @@ class Scst(Section):
 class Constraints(Section):
     detector: str
     """The extractor whose classes must be said."""
-    most: Annotated[int, Field(ge=1, le=4)] = 3
+    most: Annotated[int, Field(ge=1, le=MAX_CONSTRAINTS)] = 3
     """Classes taken from an image, best first."""
     needed: Count = 2
     """How many of them a caption must name."""

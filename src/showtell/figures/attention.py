@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from showtell.config.model import Attend
-from showtell.decoding import Caption
+from showtell.decoding.writer import Caption
 from showtell.files import write_bytes
 from showtell.folder import Card
 
@@ -97,8 +97,6 @@ def write_figure(photo: Image.Image, caption: Caption, style: Style, out: Path) 
         axes.set_title(word, fontsize=12, parse_math=False)
         axes.set_axis_off()
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph|Matplotlib currently"
-        )  # scripts that the font lacks
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # scripts the font lacks
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
     write_bytes(out, buffer.getvalue())

@@ -2,14 +2,16 @@
 
 import random
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from showtell.decoding import Caption
+from showtell.decoding.writer import Caption
 from showtell.figures.attention import DIM, Style, light, thumbnail
 from showtell.figures.html import picture
+from showtell.files import read_json
 from showtell.vision.photos import load_photo
 
 EACH = 8
@@ -28,6 +30,10 @@ def choose(scores: Sequence[float]) -> dict[str, list[int]]:
         "Worst": ranked[::-1][:each],
     }
     return {title: group for title, group in groups.items() if group}
+
+
+def photo_paths(photos: Path | None) -> dict[str, str]:
+    return {name: path for name, (_, path) in read_json(photos).items()} if photos else {}
 
 
 def shown_photo(path: str | None) -> Image.Image:

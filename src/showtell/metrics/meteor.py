@@ -12,13 +12,8 @@ ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 MATCHERS = np.array([1.0, 0.6, 0.8, 0.6])  # exact, stem, synonym, paraphrase
 # Its counts, each for the caption and then the reference: words; function words; for each matcher
 # the matched content words and function words. Then chunks, and all matched words.
-LENGTHS, FUNCTION, MATCHES, CHUNKS, MATCHED = (
-    slice(0, 2),
-    slice(2, 4),
-    slice(4, 20),
-    20,
-    slice(21, 23),
-)
+LENGTHS, FUNCTION, MATCHES = slice(0, 2), slice(2, 4), slice(4, 20)
+CHUNKS, MATCHED = 20, slice(21, 23)
 
 
 def meteor_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
@@ -26,17 +21,7 @@ def meteor_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) 
         " ||| ".join(text.replace("|||", "") for text in ("SCORE", *refs, caption))
         for caption, refs in zip(captions, references, strict=True)
     ]
-    command = [
-        "-Xmx1G",
-        "-jar",
-        jar("meteor/meteor-1.5.jar"),
-        "-",
-        "-",
-        "-stdio",
-        "-l",
-        "en",
-        "-norm",
-    ]
+    command = ["-Xmx1G", "-jar", jar("meteor/meteor-1.5.jar"), *"- - -stdio -l en -norm".split()]
     answers = one_line_each("METEOR", command, lines, 120 + len(lines) / 20)
     try:
         counts = np.array([answer.split() for answer in answers], float).reshape(len(lines), 23)

@@ -34,6 +34,11 @@ def join_heads(x: Tensor) -> Tensor:
     return x.transpose(-3, -2).flatten(-2)
 
 
+def sinusoids(count: int, width: int) -> Tensor:
+    angles = torch.arange(count)[:, None] / 10000 ** (torch.arange(0, width, 2) / width)
+    return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+
+
 class AddNorm(nn.Module):
     """An output projection, then LayerNorm(x + dropout(f))."""
 
@@ -92,17 +97,18 @@ class Cache:
 
 
 class DecoderLayer(nn.Module):
-    def __init__(self, settings: Meshed, levels: list[int]) -> None:
+    def __init__(self, settings: Meshed, number: int) -> None:
         super().__init__()
-        self.heads, self.levels, self.connection = settings.heads, levels, settings.connection
-        width = settings.width
+        self.heads, self.connection, width = settings.heads, settings.connection, settings.width
+        every = [*range(settings.encoder_layers)]
+        self.levels = {"last": every[-1:], "one-to-one": [number]}.get(self.connection, every)
         self.project_words = linear(width, width, merged=3)
         self.add_words = AddNorm(width, settings)
         self.project_query = linear(width, width)
         self.project_image = linear(width, width, merged=2)  # one set of weights for all levels
         self.add_image = AddNorm(width, settings)
         gated = settings.connection in ("sigmoid", "softmax")
-        self.gates = nn.ModuleList(linear(2 * width, width) for _ in levels if gated)
+        self.gates = nn.ModuleList(linear(2 * width, width) for _ in self.levels if gated)
         self.feed_forward = FeedForward(settings)
 
     def start(self, encoded: list[Tensor]) -> Cache:
@@ -175,21 +181,14 @@ class MeshedMemory(nn.Module):
         )
         self.encoder = nn.ModuleList(EncoderLayer(settings) for _ in range(depth))
         self.decoder = nn.ModuleList(
-            DecoderLayer(
-                settings,
-                {"last": [depth - 1], "one-to-one": [i]}.get(settings.connection, [*range(depth)]),
-            )
-            for i in range(settings.decoder_layers)
+            DecoderLayer(settings, number) for number in range(settings.decoder_layers)
         )
         self.words = make_words(words, width, vector_width, bias=False)
         self.word_scale = width**0.5 if settings.scale_words and not vector_width else 1.0
         for matrix in self.words.parameters():
             if matrix.ndim == 2:
                 nn.init.xavier_uniform_(matrix)
-        angles = torch.arange(settings.positions)[:, None] / 10000 ** (
-            torch.arange(0, width, 2) / width
-        )
-        self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], -1).flatten(1))
+        self.register_buffer("positions", sinusoids(settings.positions, width))
 
     def start(self, images: Images, explain: bool = False) -> State:
         features, mask = images

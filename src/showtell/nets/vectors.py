@@ -11,7 +11,7 @@ from torch import Tensor
 
 from showtell.errors import ShowtellError, some
 from showtell.pretrained import from_transformers
-from showtell.progress import batched
+from showtell.streams import batched
 from showtell.text import SPECIALS
 
 log = logging.getLogger(__name__)

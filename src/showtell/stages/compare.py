@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from showtell.errors import ShowtellError
-from showtell.figures.gallery import EACH, shown_photo
+from showtell.figures.gallery import EACH, photo_paths, shown_photo
 from showtell.figures.html import picture, render
 from showtell.files import check_format, read_json, write_bytes
 from showtell.metrics.scores import statistics
 from showtell.metrics.statistic import Statistic, over_seeds
-from showtell.stages.page import photo_paths
 
 SIGNIFICANCE = 0.05
 

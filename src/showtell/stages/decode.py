@@ -1,54 +1,16 @@
 """Beam search over a split."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
 
-from showtell.compute import claim_device, describe
-from showtell.decoding import Caption, Writer, detected_wishes, with_boxes
+from showtell.decoding.stored import caption_stored
+from showtell.devices import claim_device, describe
 from showtell.errors import ShowtellError
 from showtell.files import read_json, write_json
 from showtell.folder import ModelFolder
-from showtell.progress import Progress, batched, prefetched
+from showtell.progress import Progress
 from showtell.store import Store
-
-
-def caption_stored(
-    folder: ModelFolder,
-    names: Sequence[str],
-    stores: Sequence[Store],
-    detections: Store | None,
-    device: torch.device,
-    explain: bool = False,
-) -> Iterator[Caption]:
-    """`stores` has one store for all the model's networks, or one for each."""
-    settings, networks = folder.card.settings.decode, folder.networks()
-    stores = [*stores] * len(networks) if len(stores) == 1 else stores
-    for network, store in zip(networks, stores, strict=True):
-        network.check_features(store.extractor, store.width)
-    rule = settings.constraints if detections else None
-    wishes = (
-        {n: detected_wishes(detections.rows(n), rule) for n in names} if rule and detections else {}
-    )
-    wanted = sorted({w for one in wishes.values() for ps in one.values() for p in ps for w in p})
-    writer = Writer(folder, device, settings.precision, wanted)
-    torch.manual_seed(folder.card.settings.seed)  # hard attention may sample
-
-    def load(batch: list[str]) -> tuple[list[str], list[list]]:
-        return batch, [[store.read(name) for name in batch] for store in stores]
-
-    size = max(1, (1280 if device.type == "cuda" else 320) // settings.beam // (8 if rule else 1))
-    for batch, features in prefetched(load, batched(names, size)):
-        captions = writer.write(
-            features,
-            explain=explain,
-            wishes=[wishes[name] for name in batch] if rule else (),
-            needed=rule.needed if rule else 0,
-        )
-        if explain:
-            captions = [*map(with_boxes, captions, (stores[0].read(n, "boxes") for n in batch))]
-        yield from captions
 
 
 def run(

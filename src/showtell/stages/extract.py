@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from showtell.config.data import Crop
 from showtell.files import locked, read_json, write_json
-from showtell.progress import Progress, batched, prefetched
-from showtell.store import Rows, Shelf
+from showtell.progress import Progress
+from showtell.shelf import Shelf
+from showtell.store import Rows
+from showtell.streams import batched, prefetched
 from showtell.vision.identity import Identity, essence
 from showtell.vision.photos import crop_photo, load_photo
 
@@ -74,7 +76,7 @@ def _extract(
     missing = shelf.missing(digests.values())
     log.info("extracting %d of %d photos", len(missing), len(digests))
     if missing:  # else torch need not even load
-        from showtell.compute import claim_device
+        from showtell.devices import claim_device
         from showtell.vision.extractors import open_extractor
 
         with claim_device(device) as claimed:

@@ -6,21 +6,17 @@ from pathlib import Path
 
 from showtell.config.data import Dataset, Download, Extractor
 from showtell.datasets.manifest import build_manifest
-from showtell.download import download, file_name, unpack
+from showtell.download import contents, download, file_name, unpack
 from showtell.errors import ShowtellError, refuse
 from showtell.files import atomic, publish, write_json
 from showtell.metrics.java import find_java
 from showtell.metrics.spice import NoJars, spice_jars
-from showtell.progress import Progress, prefetched
+from showtell.progress import Progress
+from showtell.streams import prefetched
 from showtell.vision.identity import identify
 from showtell.weights import locate, weights_digest
 
 log = logging.getLogger(__name__)
-
-
-def contents(receipts: list[Path]) -> list[str]:
-    """A download's files lie beside its receipt, where Snakemake will not delete them."""
-    return [str(receipt.with_suffix("")) for receipt in receipts]
 
 
 def archive(source: Download, out: Path) -> None:
@@ -39,11 +35,9 @@ def archive(source: Download, out: Path) -> None:
 
 def photos(dataset: str, settings: Dataset, downloads: list[Path], out: Path) -> None:
     """For a set such as nocaps, whose caption file gives each photo an address."""
-    manifest, folder = (
-        build_manifest(dataset, settings, contents(downloads)),
-        Path(*contents([out])),
-    )
+    manifest = build_manifest(dataset, settings, contents(downloads))
     manifest.check()
+    folder = Path(*contents([out]))
     folder.mkdir(exist_ok=True)
 
     def fetch(name_and_url: tuple[str, str | None]) -> str | None:

@@ -8,11 +8,12 @@ from pathlib import Path
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest
 from showtell.datasets.names import Finder, clean_name
+from showtell.download import contents
 from showtell.errors import listing, refuse, some
 from showtell.files import write_json
 from showtell.progress import Progress
-from showtell.stages.fetch import contents
-from showtell.store import Rows, Shelf
+from showtell.shelf import Shelf
+from showtell.store import Rows
 from showtell.vision.imported import checked_rows, feature_files, offers, own_identity
 
 log = logging.getLogger(__name__)

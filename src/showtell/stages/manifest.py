@@ -5,9 +5,9 @@ from pathlib import Path
 
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest, locate_photos
+from showtell.download import contents
 from showtell.errors import listing, refuse
 from showtell.files import read_json, write_json
-from showtell.stages.fetch import contents
 from showtell.vision.survey import inspect_photos
 
 log = logging.getLogger(__name__)

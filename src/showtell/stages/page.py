@@ -3,20 +3,16 @@
 import json
 from pathlib import Path
 
-from showtell.compute import CPU
+from showtell.decoding.stored import caption_stored
+from showtell.devices import CPU
 from showtell.figures.attention import style_of
 from showtell.figures.curves import curves
-from showtell.figures.gallery import choose, shown_photo, words_with_shades
+from showtell.figures.gallery import choose, photo_paths, shown_photo, words_with_shades
 from showtell.figures.html import picture, render
 from showtell.figures.published import paper_row
 from showtell.files import check_format, read_json
 from showtell.folder import ModelFolder
-from showtell.stages.decode import caption_stored
 from showtell.store import Store
-
-
-def photo_paths(photos: Path | None) -> dict[str, str]:
-    return {name: path for name, (_, path) in read_json(photos).items()} if photos else {}
 
 
 def run(

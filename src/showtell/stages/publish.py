@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from showtell.config.catalog import merge
+from showtell.config.layers import merge
 from showtell.config.model import Decode, Model
 from showtell.files import read_json
 from showtell.folder import Card, ModelFolder, check_same_words

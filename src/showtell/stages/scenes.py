@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from showtell.datasets.scenes import generate
+from showtell.download import contents
 from showtell.files import atomic, write_json
-from showtell.stages.fetch import contents
 
 
 def run(count: int, out: Path) -> None:

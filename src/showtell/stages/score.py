@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from showtell import __version__
-from showtell.config.data import Metric
+from showtell.config.choices import Metric
 from showtell.errors import some
 from showtell.files import FORMAT, file_digest, read_json, write_bytes, write_json
 from showtell.folder import WEIGHTS, ModelFolder

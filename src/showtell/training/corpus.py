@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from showtell.progress import batched
+from showtell.streams import batched
 
 # A step's images, each with the numbers of its captions that the step reads.
 Plan = list[tuple[int, Sequence[int]]]

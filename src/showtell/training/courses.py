@@ -12,9 +12,9 @@ from showtell.metrics.cider import CiderD
 from showtell.metrics.ngrams import bleu, bleu_counts
 from showtell.nets.build import Net
 from showtell.nets.interface import Captions, Images
-from showtell.progress import batched, prefetched
 from showtell.search.beam import beam_search
 from showtell.store import Store
+from showtell.streams import batched, prefetched
 from showtell.text import EOS, Vocabulary
 from showtell.training.corpus import Batcher, Corpus, Plan
 from showtell.training.loop import Course

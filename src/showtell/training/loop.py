@@ -20,7 +20,8 @@ from showtell.errors import ShowtellError
 from showtell.files import FORMAT, check_format, write_bytes
 from showtell.nets.build import Net
 from showtell.pickles import read_checkpoint
-from showtell.progress import Progress, prefetched
+from showtell.progress import Progress
+from showtell.streams import prefetched
 from showtell.training.corpus import Batcher, Plan
 from showtell.training.objectives import Batch
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from showtell.checkpoints import serialize
-from showtell.compute import claim_device
+from showtell.devices import claim_device
 from showtell.errors import ShowtellError
 from showtell.files import digest, locked, read_json, remove, write_json
 from showtell.folder import ModelFolder

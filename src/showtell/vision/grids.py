@@ -12,10 +12,9 @@ from torch import Tensor, nn
 
 from showtell.compute import DTYPES, for_inference
 from showtell.config.data import Crop, Extractor
-from showtell.errors import ShowtellError
 from showtell.pretrained import fill, from_transformers, read_weights
-from showtell.progress import batched
-from showtell.store import Rows
+from showtell.store import Rows, as_stored
+from showtell.streams import batched
 from showtell.vision.identity import preprocessing
 from showtell.vision.photos import crop_photo
 
@@ -109,12 +108,7 @@ class Grid:
         rows = grid.flatten(2).transpose(1, 2)  # [B, cells, D], row by row
         if self.settings.summary:
             rows = torch.cat([rows, summary[:, None].float()], 1)
-        features = rows.half().cpu().numpy()
-        if not np.isfinite(features).all():
-            raise ShowtellError(
-                f"{self.settings.backbone} gives values that float16 cannot hold. "
-                "Check that its weights are the trained ones."
-            )
+        features = as_stored(rows.cpu().numpy(), self.settings.backbone)
         return [
             {"features": image, "boxes": self._boxes(crop["boxes"][0], grid.size(2))}
             for image, crop in zip(features, crops, strict=True)

@@ -7,7 +7,8 @@ from typing import Any
 from showtell.datasets.manifest import Manifest
 from showtell.errors import ShowtellError, some
 from showtell.files import file_digest, stamp
-from showtell.progress import Progress, prefetched
+from showtell.progress import Progress
+from showtell.streams import prefetched
 from showtell.vision.photos import check_photo
 
 

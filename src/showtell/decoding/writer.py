@@ -1,4 +1,4 @@
-"""From features to captions with a model folder, for the pipeline and the Python API alike."""
+"""From a batch of features to captions, for the pipeline and the Python API alike."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,0 +1,1 @@
+"""A model folder at work: on arrays, on a feature store, or on photos."""

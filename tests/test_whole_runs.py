@@ -163,14 +163,15 @@ def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path):
 
     folder.set(
         models={"greedy": {"base": "m2", "decode": {"beam": 1}}},
-        compare={"coco": {"models": ["m2", "greedy"], "seeds": [1, 2]}},
+        compare={"coco": {"models": ["m2", "mixed", "greedy"], "seeds": [1, 2]}},
     )
     folder.run("reports/coco.html")
-    row, other = csv.DictReader((folder / "reports/coco.csv").open())
+    row, mixed, other = csv.DictReader((folder / "reports/coco.csv").open())
     seeds = [folder.read(f"reports/coco_m2-seed{n}.json")["metrics"]["ROUGE_L"] for n in (1, 2)]
     assert [float(row["ROUGE_L"]), float(row["ROUGE_L_sd"])] == pytest.approx(
         [np.mean(seeds), np.std(seeds, ddof=1)]
     )
+    assert (mixed["seeds"], mixed["ROUGE_L_sd"]) == ("1", "")
     assert (row["ROUGE_L_p"], 0 < float(other["ROUGE_L_p"]) <= 1) == ("", True)
 
 

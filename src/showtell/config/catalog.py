@@ -22,7 +22,7 @@ class Comparison(Section):
     models: Several[str]
     """The first is the baseline of the significance tests."""
     seeds: Several[Whole] = []
-    """Each model is trained with each; by default only with its own."""
+    """Each model is trained with each; by default only with its own. An ensemble runs once."""
 
 
 class Top(Section):

@@ -1,7 +1,9 @@
 """Reading any caption file, recognised by its content."""
 
+import gc
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from showtell.datasets.names import is_photo, walk
@@ -15,6 +17,17 @@ from showtell.files import check_size, read_text
 _STARTS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]"])')
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's collector would take half the time, walking rows that are all still needed."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_collector_paused()
 def read_captions(paths: Iterable[str | Path]) -> Records:
     """Everything in these files. What is wrong with any of them is in `problems`."""
     records = Records()

@@ -1,25 +1,19 @@
 """Planning downloads and manifests."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from showtell.config.catalog import Catalog
-from showtell.config.data import Dataset
-from showtell.datasets.manifest import build_manifest, find_sources, locate_photos
-from showtell.datasets.names import list_photos
 from showtell.datasets.published import find_published
 from showtell.errors import ShowtellError
-from showtell.files import digest, read_json, stamp, write_json
-from showtell.planning.jobs import Inputs, Wildcards, asked_by_snakemake, fingerprint, job_settings
-
-SURVEYS = Path(".snakemake/showtell")
+from showtell.planning.jobs import Inputs, Wildcards, asked_by_snakemake, job_settings
+from showtell.planning.survey import Survey, survey
 
 
 class DataPlan:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        self._surveys: dict[str, dict[str, Any]] = {}
+        self._surveys: dict[str, Survey] = {}
         self._receipts: dict[tuple[str, str], list[str]] = {}
 
     def receipts(self, name: str, holding: str) -> list[str]:
@@ -48,7 +42,7 @@ class DataPlan:
         return bool(dataset.images or dataset.root or dataset.scenes)
 
     def has_captions(self, name: str) -> bool:
-        return self.survey(name).get("captioned", True)  # what is still to be downloaded has some
+        return self.survey(name).captioned
 
     def source(self, name: str, *more: str) -> dict[str, Any]:
         """The settings that say which images and captions there are."""
@@ -57,32 +51,17 @@ class DataPlan:
         # Only whether it has downloads: a new mirror changes nothing.
         return settings | {"downloads": {key: {} for key in dataset.downloads}}
 
-    def survey(self, name: str) -> dict[str, Any]:
-        """Digests of the image list and of the captions, so that each reruns only what reads it.
-
-        A data set is read while planning only if one of its files has changed.
-        """
+    def survey(self, name: str) -> Survey:
         if name not in self._surveys:
-            dataset = self.catalog.dataset(name)
-            folders = dataset.images or [*filter(None, [dataset.root])]
-            stamps = {path: _stamp(path) for path in list_photos(folders).values()}
-            found: dict[str, Any] = {"photos": digest(stamps), "captions": None, "size": None}
-            if not self.receipts(name, "captions"):
-                captions, lists = find_sources(name, dataset)
-                key = [self.source(name), found["photos"], fingerprint(*captions, *lists.values())]
-                memory = SURVEYS / f"{name}.json"
-                found = read_json(memory) if memory.exists() else {}
-                if found.get("key") != digest(key):
-                    found = _read(name, dataset, stamps) | {"key": digest(key)}
-                    write_json(memory, found)
-            self._surveys[name] = found
+            local = not self.receipts(name, "captions")
+            self._surveys[name] = survey(name, self.catalog.dataset(name), self.source(name), local)
         return self._surveys[name]
 
     def size(self, name: str) -> int:
         """Images, for sizing resources. A set's problems are told by its manifest, not here."""
         with suppress(ShowtellError):
             dataset = self.catalog.dataset(name)
-            return self.survey(name)["size"] or dataset.scenes or dataset.size or 10_000
+            return self.survey(name).size or dataset.scenes or dataset.size or 10_000
         return 1
 
     @asked_by_snakemake
@@ -108,7 +87,7 @@ class DataPlan:
 
     @asked_by_snakemake
     def captions_settings(self, w: Wildcards) -> str:
-        watched = self.survey(w.dataset)["captions"]
+        watched = self.survey(w.dataset).captions
         return job_settings(1, watched, dataset=w.dataset, settings=self.source(w.dataset))
 
     @asked_by_snakemake
@@ -124,28 +103,4 @@ class DataPlan:
     @asked_by_snakemake
     def photos_settings(self, w: Wildcards) -> str:
         settings = self.source(w.dataset, "skip_bad_images")
-        return job_settings(
-            1, self.survey(w.dataset)["photos"], dataset=w.dataset, settings=settings
-        )
-
-
-def _stamp(path: str) -> list[int] | None:
-    with suppress(OSError):  # a dangling link, which the manifest will name
-        return stamp(path)
-    return None
-
-
-def _read(name: str, dataset: Dataset, stamps: dict[str, Any]) -> dict[str, Any]:
-    manifest = build_manifest(name, dataset)
-    if dataset.root and not dataset.images:
-        locate_photos(manifest, [dataset.root])
-    manifest.check()
-    paths = [manifest.paths.get(item.name, "") for item in manifest.items]
-    captions = [[i.name, i.id, i.split, i.domain, i.captions] for i in manifest.items]
-    return {
-        "photos": digest([[i[0], p, stamps.get(p)] for i, p in zip(captions, paths, strict=True)]),
-        "captions": digest([captions, manifest.left_out]),
-        "names": digest([item[:2] for item in captions]),
-        "size": len(captions),
-        "captioned": any(item.captions for item in manifest.items),
-    }
+        return job_settings(1, self.survey(w.dataset).photos, dataset=w.dataset, settings=settings)

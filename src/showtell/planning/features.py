@@ -61,7 +61,7 @@ class FeaturePlan:
     def import_settings(self, w: Wildcards) -> str:
         sources = self.extractor(w).from_
         settings = self.data.source(w.dataset, "skip_bad_images")
-        watched = [fingerprint(*sources), self.data.survey(w.dataset).get("names")]
+        watched = [fingerprint(*sources), self.data.survey(w.dataset).names]
         return job_settings(
             1, watched, dataset=w.dataset, extractor=w.extractor, sources=sources, settings=settings
         )

@@ -82,8 +82,13 @@ class ReportPlan:
         return self._decoding(w, "test") | {"photos": self._photos(w.dataset, [w.model])}
 
     def _compared(self, dataset: str) -> dict[str, list[str]]:
-        comparison = self.catalog.comparison(dataset)
-        return {m: [f"{m}-seed{s}" for s in comparison.seeds] or [m] for m in comparison.models}
+        """Each model's runs. A seed would change nothing in an ensemble or in given weights."""
+        comparison, runs = self.catalog.comparison(dataset), {}
+        for name in comparison.models:
+            model = self.catalog.model(name, self.teacher(dataset))
+            seeds = [] if model.ensemble or model.weights else comparison.seeds
+            runs[name] = [f"{name}-seed{seed}" for seed in seeds] or [name]
+        return runs
 
     @asked_by_snakemake
     def compare_inputs(self, w: Wildcards) -> Inputs:

@@ -3,7 +3,7 @@
 import csv
 import io
 import random
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,8 @@ def run(
     _write_table(rows, table)
 
     references = {item["name"]: item["captions"] for item in read_json(captions)["images"]}
-    first_seeds = dict(zip(seeds, written[:: len(models[0][1])], strict=True))
+    starts = accumulate((len(names) for _, names in models), initial=0)
+    first_seeds = {model: written[start] for model, start in zip(seeds, starts, strict=False)}
     paths, names = photo_paths(photos), list(written[0])
     examples = [
         {

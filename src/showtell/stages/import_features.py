@@ -8,6 +8,7 @@ from pathlib import Path
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest
 from showtell.datasets.names import Finder, clean_name
+from showtell.datasets.readings import note_reading
 from showtell.download import contents
 from showtell.errors import listing, refuse, some
 from showtell.files import write_json
@@ -30,6 +31,7 @@ def run(
 ) -> None:
     manifest = build_manifest(dataset, settings, contents(downloads))
     manifest.check()
+    note_reading(dataset, "names", manifest)
     sources = sources or contents(published)
     items, files = manifest.items, feature_files(sources)
     finder = Finder(item.name for item in items)

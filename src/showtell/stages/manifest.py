@@ -5,6 +5,7 @@ from pathlib import Path
 
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest, locate_photos
+from showtell.datasets.readings import note_reading
 from showtell.download import contents
 from showtell.errors import listing, refuse
 from showtell.files import read_json, write_json
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 def captions(dataset: str, settings: Dataset, downloads: list[Path], out: Path) -> None:
     manifest = build_manifest(dataset, settings, contents(downloads))
     manifest.check(splits=True)
+    note_reading(dataset, "captions", manifest)
     if warnings := manifest.records.warnings:
         log.warning(listing("warning", warnings))
     log.info("%s: %s images; %d left out", dataset, manifest.sizes(), manifest.left_out)
@@ -33,6 +35,7 @@ def photos(dataset: str, settings: Dataset, downloads: list[Path], threads: int,
     if not settings.images:
         locate_photos(manifest, folders)
     manifest.check()
+    note_reading(dataset, "photos", manifest)
     memory = Path("work/saved/checked", f"{dataset}.json")
     known = read_json(memory) if memory.exists() else {}
     digests, bad = inspect_photos(manifest, folders, known, threads)

@@ -1,4 +1,4 @@
-"""Does each stage's cost grow only with the data? python benchmarks/scale.py SCRATCH_FOLDER
+"""Does each stage's cost grow only with the data? python benchmarks/scale.py SCRATCH [CORES]
 
 Runs the DAG on 8,000 and on 80,000 images of made-up features with five captions each, and
 prints each stage's time for an image and its peak memory. Training reads one epoch.
@@ -56,23 +56,25 @@ def timed(command: list[str], folder: Path) -> tuple[float, float]:
     return time.perf_counter() - began, usage.ru_maxrss / 1e6
 
 
-def stages(folder: Path) -> dict[str, tuple[float, float]]:
+def stages(folder: Path, cores: str) -> dict[str, tuple[float, float]]:
     """Runs the very commands that Snakemake would, so that its own start is not counted."""
-    plan = [sys.executable, "-m", "showtell", "run", REPORT, "--cores", "all", "-n", "-p"]
+    plan = [sys.executable, "-m", "showtell", "run", REPORT, "--cores", cores, "-n", "-p"]
     found = {"planning": timed(plan, folder)}
     printed = subprocess.run(plan, cwd=folder, capture_output=True, text=True).stdout
     for line in re.findall(r"^Shell command: (.*)$", printed, re.M):
         command = shlex.split(line)
         (folder / command[command.index("--log") + 1]).parent.mkdir(parents=True, exist_ok=True)
         found[command[command.index("stage") + 1]] = timed(command, folder)
-    return found
+    with (folder / "captions.csv").open("a") as table:
+        table.write("0.jpg,one more caption\n")
+    return found | {"planning, edited": timed(plan, folder)}
 
 
-def main(scratch: str) -> None:
+def main(scratch: str, cores: str = "all") -> None:
     results = {}
     for images in (8_000, 80_000):
         make_up(folder := Path(scratch, str(images)), images)
-        results[images] = stages(folder)
+        results[images] = stages(folder, cores)
     print(f"{'stage':20}{'s at 8,000':>12}{'s at 80,000':>13}{'an image':>10}{'peak GB':>9}")
     for stage, (small, _) in results[8_000].items():
         large, peak = results[80_000][stage]

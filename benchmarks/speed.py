@@ -54,6 +54,10 @@ def median_seconds(work: w.Work, device: torch.device, budget: float = 3.0) -> f
     return statistics.median(times[1:])
 
 
+def precisions(device: torch.device) -> list[str]:
+    return ["float32"] + ["bfloat16"] * has_bfloat16(device)
+
+
 def matrix_rate(device: torch.device, precision: str) -> float:
     """GFLOP/s of a 2048² product, by the fastest kernel that we know."""
     layer = for_inference(torch.nn.Linear(2048, 2048), device, precision)
@@ -121,7 +125,7 @@ def main() -> None:
     def chosen(name: str) -> bool:
         return not options.words or any(word in name for word in options.words)
 
-    rates = {p: matrix_rate(device, p) for p in ["float32"] + ["bfloat16"] * has_bfloat16(device)}
+    rates = {precision: matrix_rate(device, precision) for precision in precisions(device)}
     print(f"{describe(device)}, torch {torch.__version__}")
     print("matrix product:", ", ".join(f"{rate:.0f} GFLOP/s in {p}" for p, rate in rates.items()))
     print(f"{'work':36}{'precision':10}{'seconds':>8}{'of rate':>9}{'peak GB':>9}  against")
@@ -133,12 +137,9 @@ def main() -> None:
             seconds, flops = found["seconds"], found.get("gigaflops", flops)
             share, peak = flops / seconds / rate, found["peak"] / 1e9
             line = f"{row:36}{precision:10}{seconds:8.3f}{share:9.0%}{peak:9.2f}"
-            ratio = (
-                f"  {peer_seconds / seconds:.1f}× {PEERS[peer][0]} ({peer_seconds:.2f} s)"
-                if peer
-                else ""
-            )
-            print(line + ratio, flush=True)
+            if peer:
+                line += f"  {peer_seconds / seconds:.1f}× {PEERS[peer][0]} ({peer_seconds:.2f} s)"
+            print(line, flush=True)
     for name in ("m2", "soft") if chosen("waiting") else ():
         print(f"waiting for data, {name}: {waiting_share(name, device):.2%} of a step")
 

@@ -17,6 +17,7 @@ from showtell.config.data import Extractor
 from showtell.folder import Card
 from showtell.nets.build import Net, build_net
 from showtell.nets.interface import Images
+from showtell.pretrained import from_transformers
 from showtell.search.beam import Best, beam_search
 from showtell.shelf import Shelf
 from showtell.store import Store, write_store
@@ -153,14 +154,10 @@ def eager_extraction(name: str, count: int, device: torch.device, precision: str
     """The loop that one would write first: batches of 16 through the library's own model."""
     import h5py
     from torchvision import models, transforms
-    from transformers import AutoModel
 
     weights, paths, vgg = weights_of(name), photos(count), name == "vgg19"
-    model = (
-        models.vgg.make_layers(models.vgg.cfgs["E"])[:36]
-        if vgg
-        else AutoModel.from_pretrained(weights)
-    )
+    layers = models.vgg.make_layers(models.vgg.cfgs["E"])[:36]
+    model = layers if vgg else from_transformers("AutoModel", weights)
     model, own = model.to(device).eval(), preprocessing(weights)
     resize = transforms.Resize(256 if vgg else (224, 224), transforms.InterpolationMode.BICUBIC)
     normalise = transforms.Normalize(own["mean"], own["std"])

@@ -1,3 +1,4 @@
+import copy
 import itertools
 import json
 
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import random_images, tiny_net
 
+from showtell.compute import for_training, mixed_precision
 from showtell.config.model import Scst, Train
 from showtell.devices import CPU
 from showtell.metrics.cider import CiderD
@@ -16,6 +18,13 @@ from showtell.nets.interface import Captions, Images
 from showtell.search.beam import beam_search
 from showtell.text import BOS, EOS, Vocabulary
 from showtell.training.objectives import Batch, CrossEntropy, HardAttention, SelfCritical
+
+
+def without_dropout(net):
+    for layer in net.modules():
+        if isinstance(layer, torch.nn.Dropout):
+            layer.p = 0
+    return net
 
 
 def gradient(value, net):
@@ -98,10 +107,7 @@ REFERENCES = {"x": ["a dog runs on grass", "dog runs"], "y": ["a cat sits"], "z"
 
 @pytest.mark.parametrize("name", ["soft", "m2"])
 def test_self_critical_gradient_is_the_papers(name):
-    net, images = tiny_net(name), random_images()
-    for layer in net.modules():
-        if isinstance(layer, torch.nn.Dropout):
-            layer.p = 0
+    net, images = without_dropout(tiny_net(name)), random_images()
     objective = SelfCritical(Scst(beam=4), 5, VOCABULARY, REFERENCES)
     found = gradient(objective(net, Batch(list("xyz"), images, None)).loss, net)
 
@@ -116,6 +122,21 @@ def test_self_critical_gradient_is_the_papers(name):
                 expected -= (reward - np.mean(rewards)) * log_p / 4 / 3 / 20
     assert found.norm() > 1e-3
     torch.testing.assert_close(found, gradient(expected, net), atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["soft", "m2"])
+@pytest.mark.parametrize("stage", ["xe", "scst"])
+def test_mixed_precision_on_the_fast_kernels_gives_the_plain_gradient(name, stage):
+    # Room for every caption of one word, so that rounding cannot change the beam.
+    reward = SelfCritical(Scst(beam=len(VOCABULARY)), 1, VOCABULARY, REFERENCES)
+    objective = CrossEntropy(Train(label_smoothing=0.1)) if stage == "xe" else reward
+    batch = Batch(list("xyz"), random_images(), Captions.pad([[[4, 5, EOS]], [[6, EOS]], [[7]]]))
+    plain = without_dropout(tiny_net(name))
+    fast = for_training(copy.deepcopy(plain), CPU)
+    with mixed_precision(CPU, "bfloat16"):
+        loss = objective(fast, batch).loss
+    expected = gradient(objective(plain, batch).loss, plain)
+    assert 0 < (gradient(loss, fast) - expected).norm() < 0.1 * expected.norm()
 
 
 def test_only_a_reward_with_the_end_token_prefers_a_whole_caption():

@@ -132,6 +132,8 @@ def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path):
         "reports/coco_mixed.html",
     ]
     assert "GB of disk" in folder.command("fetch", *targets).err
+    shutil.rmtree(tmp_path / "cache")
+    folder.command("fetch", *targets)  # fills it again
     fetched, folder.environment["HF_HUB_OFFLINE"] = len(server.requests), "1"
     folder.run(*targets, "reports/coco_soft/val.json")
     assert len(server.requests) == fetched

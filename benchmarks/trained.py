@@ -1,0 +1,46 @@
+"""Time a trained model's search, early exit included: python benchmarks/trained.py MODEL STORE
+
+It captions the store's first 50 images, ten at a time, in each precision that the hardware has.
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from speed import median_seconds, precisions
+
+from showtell.decoding.writer import Caption, Writer
+from showtell.devices import describe, pick_device
+from showtell.folder import ModelFolder
+from showtell.machine import keep_freed_memory
+from showtell.store import Store
+from showtell.streams import batched
+
+IMAGES, BATCH = 50, 10
+
+
+def caption_all(writer: Writer, arrays: list) -> list[Caption]:
+    members = len(writer.members)
+    return [c for batch in batched(arrays, BATCH) for c in writer.write([batch] * members)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("store", type=Path)
+    parser.add_argument("--device", default="cpu")
+    options = parser.parse_args()
+    keep_freed_memory()
+    device, store = pick_device(options.device), Store(options.store)
+    arrays = [store.read(name) for name in store.names[:IMAGES]]
+    print(describe(device))
+    for precision in precisions(device):
+        writer = Writer(ModelFolder.open(options.model), device, precision)
+        work = partial(caption_all, writer, arrays)
+        seconds = median_seconds(work, device) * BATCH / len(arrays)
+        length = sum(len(caption.words) for caption in work()) / len(arrays)
+        print(f"{precision}: {seconds:.3f} s for {BATCH} images; {length:.1f} words a caption")
+
+
+if __name__ == "__main__":
+    main()

@@ -134,6 +134,9 @@ def for_inference(module: M, device: torch.device, precision: str = "float32") -
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
             layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last)
+        elif isinstance(layer, nn.MultiheadAttention) and layer.in_proj_weight is not None:
+            # SigLIP's pooling head. torch would copy a frozen weight once for each token.
+            layer.in_proj_weight.requires_grad_(True)
         elif pack and type(layer) in (nn.Linear, _OneDnnLinear):
             layer.__class__ = _PackedLinear
             layer.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 64)

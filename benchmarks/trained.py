@@ -1,12 +1,14 @@
 """Time a trained model's search, early exit included: python benchmarks/trained.py MODEL STORE
 
 It captions the store's first 50 images, ten at a time, in each precision that the hardware has.
+`--rows 50` repeats each image's rows up to that number, as a stand-in for the paper's regions.
 """
 
 import argparse
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from speed import median_seconds, precisions
 
 from showtell.decoding.writer import Caption, Writer
@@ -28,11 +30,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("store", type=Path)
+    parser.add_argument("--rows", type=int)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     keep_freed_memory()
     device, store = pick_device(options.device), Store(options.store)
     arrays = [store.read(name) for name in store.names[:IMAGES]]
+    arrays = [np.resize(rows, (options.rows or len(rows), store.width)) for rows in arrays]
     print(describe(device))
     for precision in precisions(device):
         writer = Writer(ModelFolder.open(options.model), device, precision)

@@ -17,6 +17,7 @@ models:
   tiny-one-to-one: {base: tiny-m2, network: {connection: one-to-one}}
   tiny-transformer: {base: tiny-m2, network: {connection: last, memory: 0}}
 
+  m2-small-xe: {base: m2-small, scst: {epochs: 0}}
   m2-siglip-xe: {base: m2-siglip, scst: {epochs: 0}}
   tiny-scst: {base: tiny-m2, scst: {epochs: 1, rate: 2.0e-4}}
   siglip-ensemble:

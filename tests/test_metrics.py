@@ -12,6 +12,7 @@ from showtell.metrics.ngrams import bleu, bleu_counts
 from showtell.metrics.scores import score
 from showtell.metrics.statistic import Statistic, mean_counts, mean_of, over_seeds
 from showtell.metrics.tokens import plain_tokens, ptb_tokens
+from showtell.stages.compare import _cell
 
 REFERENCES = [
     ["A dog runs on the grass.", "The brown dog is running outside"],
@@ -174,6 +175,15 @@ def test_the_paired_test_sees_a_small_steady_gain():
     assert better.against(baseline)["p"] < 0.001
     assert baseline.against(baseline)["p"] == 1
     assert over_seeds([baseline, better]).value == pytest.approx(baseline.value + 0.005)
+
+
+def test_one_run_is_compared_with_several_seeds_as_with_their_mean():
+    one, *seeds = (simulated(np.random.default_rng(n), "mean") for n in range(3))
+    mean = Statistic((seeds[0].counts + seeds[1].counts) / 2, mean_of)
+    for own, baseline, plain in (([one], seeds, one), (seeds, [one], mean)):
+        cell = _cell(own, baseline, tested=True)
+        assert [cell["mean"], *cell["interval"]] == pytest.approx([plain.value, *plain.interval()])
+        assert cell["p"] == pytest.approx(one.against(mean)["p"])
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import random
 from itertools import accumulate, islice
 from pathlib import Path
@@ -85,7 +86,9 @@ def run(
 
 
 def _cell(own: list[Statistic], baseline: list[Statistic], tested: bool) -> dict[str, Any]:
-    pooled, other = over_seeds(own), over_seeds(baseline)
+    # An ensemble runs once. For the paired test, that run stands against each seed of the other.
+    runs = math.lcm(len(own), len(baseline))
+    pooled, other = (over_seeds(side * (runs // len(side))) for side in (own, baseline))
     p = pooled.against(other)["p"] if tested else None
     significant = p is not None and p < SIGNIFICANCE
     return {

@@ -124,6 +124,24 @@ def test_self_critical_gradient_is_the_papers(name):
     torch.testing.assert_close(found, gradient(expected, net), atol=1e-5, rtol=1e-3)
 
 
+def test_the_references_loss_joins_the_self_critical_one_by_its_weight():
+    net, images = without_dropout(tiny_net("m2")), random_images()
+    references = [[4, 5, EOS], [6, EOS], [7, EOS]]
+    batch = Batch(list("xyz"), images, Captions.pad([[ids] for ids in references]))
+    alone, mixed = (
+        gradient(
+            SelfCritical(Scst(cross_entropy=w), 5, VOCABULARY, REFERENCES)(net, batch).loss, net
+        )
+        for w in (0, 0.3)
+    )
+    expected = 0
+    for i, ids in enumerate(references):
+        state = net.start(Images(*(x[i : i + 1] for x in images)))
+        for before, word in zip([BOS, *ids], ids, strict=False):
+            expected -= 0.3 * net.step(state, torch.tensor([[before]])).log_probs[0, 0, word] / 7
+    torch.testing.assert_close(mixed - alone, gradient(expected, net), atol=1e-5, rtol=1e-3)
+
+
 @pytest.mark.parametrize("name", ["soft", "m2"])
 @pytest.mark.parametrize("stage", ["xe", "scst"])
 def test_mixed_precision_on_the_fast_kernels_gives_the_plain_gradient(name, stage):

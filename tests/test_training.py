@@ -265,6 +265,20 @@ def test_the_noam_rate_is_the_papers():
     )
 
 
+def test_the_self_critical_rate_falls_over_the_whole_stage(monkeypatch):
+    prepare()
+    xe("model")
+    rates, real = [], loop.Trainer.step
+
+    def step(self, batch):
+        real(self, batch)
+        rates.append(self.course.optimizer.param_groups[0]["lr"])
+
+    monkeypatch.setattr(loop.Trainer, "step", step)
+    scst("tuned", "model", schedule="cosine", cross_entropy=0.1)  # 2 epochs of 4 steps
+    assert rates == pytest.approx(0.003 * np.cos(np.linspace(0, np.pi / 2, 9)[:-1]) ** 2)
+
+
 lengths = st.lists(st.lists(st.integers(1, 6), min_size=1, max_size=13), min_size=2, max_size=12)
 
 

@@ -142,7 +142,11 @@ class Scst(Section):
     steps: Steps | Auto = "auto"
     """As in `decode`."""
     rate: Annotated[float, Field(gt=0)] = 5e-6
-    """Adam's learning rate."""
+    """Adam's learning rate, at its peak."""
+    schedule: Literal["constant", "cosine"] = "constant"
+    """How the rate moves."""
+    cross_entropy: Amount = 0
+    """Add the references' loss for each word, with this weight. The paper adds none."""
     average: Rate = 0
     """As in `train`."""
     reward_end: bool = True

@@ -44,7 +44,7 @@ class Batcher:
         self.seed, self.batch = seed, batch
         self.pools: list[Plan]  # a step draws from one pool
         if batching == "whole":
-            self.pools = [[(i, ()) for i in kept]]
+            self.pools = [[(i, range(min(counts[i], MOST_CAPTIONS_TOGETHER))) for i in kept]]
         elif batching == "image":
             groups = MOST_CAPTIONS_TOGETHER
             self.pools = [[(i, g) for i in kept for g in batched(range(counts[i]), groups)]]

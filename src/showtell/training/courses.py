@@ -56,13 +56,15 @@ def self_critical(net: Net, card: Card, corpus: Corpus, store: Store) -> Course:
     settings = card.settings.scst
     steps = card.steps(settings.steps)
     references = {name: corpus.references[name] for name in corpus.images}
+    batcher = Batcher(corpus, store.index, "whole", settings.batch, card.settings.seed)
+    descent = Train(rate=settings.rate, schedule=settings.schedule)
     return Course(
         stage="scst",
         objective=SelfCritical(settings, steps, Vocabulary(corpus.words), references),
-        batcher=Batcher(corpus, store.index, "whole", settings.batch, card.settings.seed),
-        load=_loader(net, corpus, store, copies=0),
-        optimizer=make_optimizer(net, Train()),
-        rate=lambda _: settings.rate,
+        batcher=batcher,
+        load=_loader(net, corpus, store, copies=1 if settings.cross_entropy else 0),
+        optimizer=make_optimizer(net, descent),
+        rate=learning_rate(descent, settings.epochs * len(batcher), width=1),
         validate=_validator(corpus, store, settings.beam, steps),
         select_by="cider",
         epochs=settings.epochs,

@@ -96,6 +96,7 @@ class SelfCritical(nn.Module):
     """-1/k Σ_i (r(w_i) - b) log p(w_i), over a beam w whose mean reward is b.
 
     The search keeps no graph; one teacher-forced pass over its captions gives the gradient.
+    That gradient is 0 for the words that a beam shares, so only `cross_entropy` holds them.
     """
 
     def __init__(
@@ -137,4 +138,6 @@ class SelfCritical(nn.Module):
         logits = net.train()(batch.images, captions).logits.float()
         surprise = captions.unpack(cross_entropy(logits, captions.targets, reduction="none")).sum(2)
         loss = (advantage.to(device, non_blocking=True) * surprise).sum() / len(beams) / SCST_SCALE
+        if weight := self.settings.cross_entropy:
+            loss = loss + weight * CrossEntropy(Train())(net, batch).loss
         return Outcome(loss, torch.tensor(mean))

@@ -12,4 +12,5 @@ dependencies:
   - pyyaml
   - safetensors
   - setuptools<81  # detectron2's model zoo imports pkg_resources
+  - spacy  # for `showtell caption --must-say`
   - tqdm

@@ -137,6 +137,17 @@ def test_out_goes_on_where_it_stopped_and_notices_a_replaced_photo(photos, cli, 
     assert again["photos/a.jpg"] == pytest.approx(again["photos/sub/a.jpg"], abs=1e-3)
 
 
+def test_going_on_overwrites_no_figure_and_a_new_precision_starts_anew(photos, cli):
+    options = ("--out", "out.csv", "--attention", "figures")
+    cli("caption", photos, "photos/a.jpg", *options)
+    first = Path("figures/a.attention.png").read_bytes()
+    both = ("caption", photos, "photos/a.jpg", "photos/sub/a.jpg")
+    assert "1 of 2 photos are in" in cli(*both, *options).err
+    assert Path("figures/a.attention.png").read_bytes() == first
+    assert len(list(Path("figures").iterdir())) == 2
+    assert "0 of 2 photos are in" in cli(*both, *options[:2], "--precision", "bfloat16").err
+
+
 @pytest.mark.parametrize(
     ("out", "content"),
     [

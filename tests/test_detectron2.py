@@ -39,4 +39,5 @@ def test_stored_rows_are_detectron2s_own_box_head_output(data, tmp_path):
         assert rows["boxes"][0] == pytest.approx(expected[f"box{number}"], abs=1e-3)
 
     save_model(folder / "model", features=2048, extractor=store.extractor)
-    assert len(folder.command("caption", "model", "photos", "--json").lines()) == 3
+    lines = folder.command("caption", "model", "photos", "--json", "--must-say", "cat").lines()
+    assert ["cat" in line["caption"] for line in lines] == [True] * 3

@@ -2,11 +2,14 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from showtell import ShowtellError
+from showtell.config.catalog import Catalog
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest, hashed_split, locate_photos
+from showtell.stages import import_features
 
 
 def manifest(names, photos=(), **settings):
@@ -125,3 +128,23 @@ def test_real_coco_files(data):
         "set", Dataset(captions=str(data / "coco-text/captions_val2017.json"))
     ).items
     assert (len(items), sum(len(item.captions) for item in items)) == (5000, 25_014)
+
+
+def test_a_set_based_on_a_built_in_one_reads_that_ones_captions():
+    for name in ("coco", "flickr30k"):  # Karpathy's archive holds both
+        Path(f"dataset_{name}.json").write_text(json.dumps({f"{name}.jpg": ["x"]}))
+    mine = Catalog({"datasets": {"mine": {"base": "flickr30k", "root": "."}}}).dataset("mine")
+    assert [item.name for item in build_manifest("mine", mine).items] == ["flickr30k.jpg"]
+
+
+def test_a_number_that_is_one_images_id_and_anothers_name_is_refused():
+    images = [{"id": 3 - n, "file_name": f"{n}.jpg"} for n in (1, 2)]
+    captions = [{"image_id": n, "caption": "x"} for n in (1, 2)]
+    Path("c.json").write_text(json.dumps({"images": images, "annotations": captions}))
+    Path("test.txt").write_text("1")
+    with pytest.raises(ShowtellError, match=r"'1' could be 1\.jpg.*2\.jpg"):
+        build_manifest("set", Dataset(captions="c.json", splits={"test": "test.txt"})).check()
+    for n in (1, 2):
+        np.save(f"{n}.npy", np.full((1, 2), n))
+    with pytest.raises(ShowtellError, match=r"'1' could be 1\.jpg.*2\.jpg"):
+        import_features.run("set", "x", ["."], Dataset(captions="c.json"), [], [], Path("out"))

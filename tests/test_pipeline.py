@@ -131,6 +131,14 @@ def test_bad_input_stops_the_run_and_loses_nothing(folder):
         (["reports/scenes.html"], "add `compare:"),
         ([REPORT, "--config", "models={tiny: {trian: {}}}"], "did you mean 'train'?"),
         ([REPORT, "--config", "datasets={scenes: {captions: gone.csv}}"], "gone.csv: no such file"),
+        (
+            [
+                "reports/nocaps_m2.json",
+                "--config",
+                "models={m2: {per_dataset: {nocaps: {decode: {beam: 2}}}}}",
+            ],
+            "decoded by models/coco_m2 as it is",
+        ),
     ],
 )
 def test_mistakes_end_the_run_while_it_is_planned(built, arguments, message):
@@ -163,6 +171,7 @@ def test_a_failed_rerun_keeps_the_model_and_clean_finds_what_it_left(folder):
     for output in ("features", "models"):
         shutil.rmtree(folder / output)
     assert states("--delete") == ["deleted"] * 3
+    assert list(folder.path.rglob("*.safetensors")) == []  # no link keeps the space
     assert folder.run("-n", "features/scenes/tiny.h5").jobs().keys() == {
         "crop",
         "extract_grid",

@@ -46,3 +46,11 @@ def test_an_edit_changes_only_the_marks_of_the_rules_that_read_it(first, edit, c
     edit()
     now = look()
     assert [p for p in ("photos", "captions") if getattr(now, p) != getattr(first, p)] == changed
+
+
+def test_an_edited_split_list_is_noticed_beside_downloaded_captions():
+    dataset, marks = Dataset(downloads={"text": {}}, splits={"train": "train.txt"}), []
+    for names in ("0.jpg", "0.jpg\n1.jpg"):
+        Path("train.txt").write_text(names)
+        marks.append(planning.survey("pets", dataset, {}, local=False)[:3])
+    assert all(old != new for old, new in zip(*marks, strict=True))

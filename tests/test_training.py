@@ -169,6 +169,16 @@ def test_a_nan_loss_names_its_step_and_keeps_the_best_weights(monkeypatch):
     assert str(best) in str(error.value)
     assert all(p.isfinite().all() for p in load_net(ModelFolder.open(best)).parameters())
     assert not Path("model").exists()
+    monkeypatch.delattr(loop.Trainer, "step")  # a resubmitted job trains no more
+    with pytest.raises(ShowtellError, match=r"nan at step 7.*delete .*diverged\.json"):
+        xe("model")
+
+
+def test_the_attention_penalty_is_refused_for_a_mesh_that_is_fine_tuned():
+    prepare()
+    xe("mesh", train={"epochs": 1})
+    with pytest.raises(ShowtellError, match="mesh is a Meshed-Memory Transformer"):
+        xe("tuned", "soft", init_from="mesh", train={"attention_penalty": 0.1})
 
 
 def test_a_collapsing_reward_stops_the_run(monkeypatch):

@@ -56,6 +56,7 @@ rule extract_grid:
         "logs/{dataset}/extract_grid/{extractor}/{shard}.log",
     params:
         settings=plan.features.grid_settings,
+        python=plan.interpreter,
     threads: need.heavy
     resources:
         mem_mb=6000,
@@ -65,8 +66,8 @@ rule extract_grid:
         ENVIRONMENT
     shell:
         "{plan.stage} extract.grid {params.settings:q} --log {log:q} --threads {threads}"
-        " --crops {input.crops:q} --weights {input.weights:q} --device {plan.catalog.top.device}"
-        " --out {output:q}"
+        " --crops {input.crops:q} --weights {input.weights:q} --python {params.python:q}"
+        " --device {plan.catalog.top.device} --out {output:q}"
 
 
 rule extract_regions:

@@ -85,7 +85,7 @@ rule score:
     threads: need.heavy
     resources:
         mem_mb=need.memory(6000, 30),
-        runtime=need.minutes(0.5),
+        runtime=need.scoring_minutes,
     retries: 0
     conda:
         ENVIRONMENT
@@ -109,7 +109,7 @@ rule score_val:
     threads: need.heavy
     resources:
         mem_mb=need.memory(6000, 30),
-        runtime=need.minutes(0.5),
+        runtime=need.scoring_minutes,
     retries: 0
     conda:
         ENVIRONMENT

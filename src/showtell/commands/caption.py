@@ -43,11 +43,12 @@ def caption(
 
     writer = PhotoWriter(folder, pick_device(device), precision)
     writer.wishes(must_say, beam)  # refused before the output file is touched
-    draw = _figures(attention, folder) if attention else None
+    draw = _figures(attention, folder, photos) if attention else None
     with ExitStack() as stack:
         if out:
             weights = [file_digest(network.path / WEIGHTS) for network in folder.networks()]
-            how = digest([weights, folder.card.settings.decode.model_dump(), beam, must_say])
+            options = [beam, must_say] + [precision] * (precision != "float32")
+            how = digest([weights, folder.card.settings.decode.model_dump(), *options])
             # The letter keeps a spreadsheet from reading the stamp as a number.
             stamps = {p: "s" + digest([how, os.path.exists(p) and stamp(p)]) for p in photos}
             ledger = stack.enter_context(Ledger(out).open(stamps))
@@ -98,16 +99,16 @@ def _move_to_its_environment(folder: ModelFolder) -> None:
             move_to(python)
 
 
-def _figures(out: Path, folder: ModelFolder) -> Callable[[str, "Caption"], None]:
+def _figures(out: Path, folder: ModelFolder, photos: list[str]) -> Callable[[str, "Caption"], None]:
     from showtell.figures.attention import style_of, write_figure
     from showtell.vision.photos import load_photo
 
     style = style_of(folder.networks()[0].card)
-    owners: dict[str, str] = {}
+    owners = {Path(photo).stem.casefold(): photo for photo in reversed(photos)}  # the first of each
 
     def draw(photo: str, caption: "Caption") -> None:
         name = Path(photo).stem
-        if owners.setdefault(name.casefold(), photo) != photo:  # one name in two folders
+        if owners[name.casefold()] != photo:  # one name in two folders
             name += f"-{digest(photo)[:6]}"
         write_figure(load_photo(photo), caption, style, out / f"{name}.attention.png")
 

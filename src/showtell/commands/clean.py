@@ -1,5 +1,6 @@
 """`showtell clean`: the saved work under work/saved, and which of it nothing uses any more."""
 
+import filecmp
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -67,9 +68,13 @@ def _runs() -> Iterator[tuple[Path, str]]:
             yield run, state
 
 
-def _forget(shelf: Path) -> None:
-    """Receipts that point at a deleted shelf would make Snakemake think that its work is done."""
+def _forget(saved: Path) -> None:
+    """Outputs that point at it would keep its space, or make Snakemake think its work done."""
+    if (weights := saved / "model" / WEIGHTS).exists():
+        for link in Path("work", saved.parts[-3], saved.parts[-2]).glob(f"*/{WEIGHTS}"):
+            if filecmp.cmp(link, weights):
+                remove(link.parent)
     for kind in ("crops/*/*", "grids/*/*", "regions/*/*", "imported/*"):
-        for receipt in Path("work", shelf.parent.name).glob(f"{kind}.json"):
-            if read_json(receipt)["shelf"] == str(shelf):
+        for receipt in Path("work", saved.parent.name).glob(f"{kind}.json"):
+            if read_json(receipt)["shelf"] == str(saved):
                 remove(receipt)

@@ -35,7 +35,8 @@ def init(folder: Path) -> None:
                 log.info("kept %s", target)
             else:
                 write_bytes(target, source.read_bytes())
-    print(f"Describe your data in {folder / 'config/config.yaml'}, then `showtell run` there.")
+    print(f"Describe your data in {folder / 'config/config.yaml'}. Then, in that folder:")
+    print("  showtell run --cores all reports/NAME_m2-small.html")
 
 
 def run(arguments: list[str]) -> None:

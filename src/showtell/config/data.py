@@ -41,6 +41,8 @@ class Dataset(Section):
     """By default the caption file's, else 80/10/10 by a hash of the names."""
     root: str | None = None
     """Your copy of a built-in set. Its files and photos are found at any depth."""
+    layout: Literal["coco", "flickr8k", "flickr30k", "nocaps", "demo"] | None = None
+    """Whose published caption files to look for. `base:` brings it; by default any."""
     train_on: str | None = None
     """Makes this a test-only set, decoded by that set's models."""
     language: str = "en"

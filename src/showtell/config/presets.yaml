@@ -2,10 +2,12 @@
 
 datasets:
   demo:
+    layout: demo
     scenes: 600
     shards: 1
     metrics: [bleu, meteor, rouge, cider]
   coco:
+    layout: coco
     size: 123287
     shards: 32
     downloads:
@@ -15,6 +17,7 @@ datasets:
       train2014: {url: "http://images.cocodataset.org/zips/train2014.zip", gigabytes: 13}
       val2014: {url: "http://images.cocodataset.org/zips/val2014.zip", gigabytes: 6}
   flickr8k:
+    layout: flickr8k
     size: 8000
     downloads:
       text:
@@ -24,6 +27,7 @@ datasets:
         url: https://github.com/jbrownlee/Datasets/releases/download/Flickr8k/Flickr8k_Dataset.zip
         gigabytes: 1
   flickr30k:
+    layout: flickr30k
     size: 31014
     shards: 8
     downloads:
@@ -33,6 +37,7 @@ datasets:
           Flickr30k's photos are given on request at https://forms.illinois.edu/sec/229675.
           Unpack them and set `datasets: {flickr30k: {root: FOLDER}}`.
   nocaps:
+    layout: nocaps
     size: 4500
     train_on: coco
     photo_urls: true

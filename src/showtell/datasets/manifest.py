@@ -65,9 +65,10 @@ def find_sources(name: str, settings: Dataset, downloaded: Sequence[str] = ()) -
     folders = [*filter(None, [settings.root]), *downloaded]
     if settings.captions or not folders:
         return Sources(settings.captions, lists)
-    if published := find_published(name, folders):
+    layout = settings.layout or name
+    if published := find_published(layout, folders):
         return Sources(published.captions, lists or published.splits)
-    wanted = " or ".join(" + ".join([*c, *s.values()]) for c, s in layouts(name))
+    wanted = " or ".join(" + ".join([*c, *s.values()]) for c, s in layouts(layout))
     raise ShowtellError(f"datasets.{name}: found no {wanted} under {some(folders)}.")
 
 
@@ -124,7 +125,7 @@ def locate_photos(manifest: Manifest, folders: Sequence[str]) -> None:
 
 
 def _ambiguous(name: str, found: list[str]) -> str:
-    return f"'{name}' could be {some(found, 4)}; name it with its folder"
+    return f"'{name}' could be {some(found, 4)}; give its whole name, with its folder"
 
 
 def _rename(records: Records, paths: dict[str, str]) -> None:
@@ -157,7 +158,7 @@ def _apply_lists(records: Records, lists: dict[str, str]) -> None:
             place, name = f"{path}, line {number}", clean_name(line.strip('", \t;'))
             if not name or name.startswith("#"):
                 continue
-            found = finder.find(name) or by_id.get(name, [])
+            found = sorted({*finder.find(name), *by_id.get(name, [])})
             if len(found) == 1:
                 records.image(found[0], place, split=split)
                 listed += 1

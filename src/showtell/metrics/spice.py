@@ -49,7 +49,7 @@ def spice_jars() -> list[Path]:
 
     wanted = CORENLP | (NASHORN if java_version() >= 15 else {})
     causes = []
-    # Maven first, unless told otherwise: Stanford's server has been down at times.
+    # Maven first, unless told otherwise: Stanford's server is less reliable.
     for way in ("zip", "maven") if is_url(source) else ("maven", "zip"):
         if all(map(find, CORENLP if way == "zip" else wanted)):
             continue
@@ -65,8 +65,8 @@ def spice_jars() -> list[Path]:
             causes.append(str(error))
     if missing := [name for name in wanted if not find(name)]:
         raise NoJars(
-            f"SPICE lacks {', '.join(missing)}: {' '.join(causes)} Put them in {cache}, or run "
-            "`showtell fetch` with a network and with `mvn` installed. Java 11, which "
+            f"SPICE lacks {', '.join(missing)}: {' '.join(causes)} Put them in {cache}, or install "
+            "`mvn`; in a working folder, then run `showtell fetch` on the report. Java 11, which "
             "`showtell env java` installs, needs only the two CoreNLP jars."
         )
     return [path for path in map(find, wanted) if path]

@@ -27,7 +27,8 @@ class DataPlan:
         if holding == "photos":
             at_hand: object = dataset.images or dataset.root
         else:
-            at_hand = dataset.captions or (dataset.root and find_published(name, [dataset.root]))
+            layout = dataset.layout or name
+            at_hand = dataset.captions or (dataset.root and find_published(layout, [dataset.root]))
         if at_hand:
             return []
         if dataset.scenes:
@@ -48,6 +49,8 @@ class DataPlan:
         """The settings that say which images and captions there are."""
         dataset = self.catalog.dataset(name)
         settings = dataset.only("images", "captions", "splits", "root", "train_on", "scenes", *more)
+        if dataset.layout not in (None, name):
+            settings["layout"] = dataset.layout
         # Only whether it has downloads: a new mirror changes nothing.
         return settings | {"downloads": {key: {} for key in dataset.downloads}}
 

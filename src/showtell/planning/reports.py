@@ -21,6 +21,13 @@ class ReportPlan:
 
     def _decoding(self, w: Wildcards, split: str) -> Inputs:
         teacher, extractors = self.teacher(w.dataset), self.extractors(w.dataset, w.model)
+        here, anywhere = (self.catalog.model(w.model, name).decode for name in (w.dataset, ""))
+        if here != anywhere and teacher != w.dataset:
+            raise ShowtellError(
+                f"models.{w.model}.per_dataset.{w.dataset}.decode: that set is decoded by "
+                f"models/{teacher}_{w.model} as it is. Put these settings in a model of their "
+                f"own, with `base: {w.model}`; it shares the training."
+            )
         detections = []
         if rule := self.catalog.model(w.model, teacher).decode.constraints:
             own = f"features/{w.dataset}/{rule.detector}.h5"

@@ -57,6 +57,12 @@ class Resources:
 
         return minutes
 
+    def scoring_minutes(self, w: Wildcards) -> int:
+        """SPICE parses every caption of the split, which is a tenth of a set or all of it."""
+        dataset = self.catalog.dataset(w.dataset)
+        spice = ("spice" in dataset.metrics) * (15 if dataset.train_on else 1)
+        return self.minutes(0.5 + spice)(w, 1)
+
     def announce_disk(self, targets: Iterable[object]) -> None:
         """Say about how much these targets will add to the working folder."""
         needs: dict[str, float] = {}  # gigabytes, by the path that will hold them

@@ -33,6 +33,9 @@ def survey(name: str, dataset: Dataset, source: Mapping[str, Any], local: bool) 
     photos = list_photos(dataset.images or [*filter(None, [dataset.root])]).values()
     stamps = digest({path: photo_stamp(path) for path in photos})
     if not local:
+        if own_lists := dataset.splits.model_dump(exclude_none=True):
+            mark = fingerprint(*own_lists.values())
+            return Survey(digest([stamps, mark]), mark, mark)
         return Survey(stamps)
     captions, lists = find_sources(name, dataset)
     key = digest([source, stamps, fingerprint(*captions, *lists.values())])

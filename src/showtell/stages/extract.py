@@ -59,7 +59,7 @@ def crop(
     assert crop
     mine, shelf = _shard(photos, shard), Shelf(Path("work/saved/crops", dataset, crop.name))
     missing = shelf.missing(_digests(mine).values())
-    log.info("cropping %d of %d photos", len(missing), len(mine))
+    log.info("cropping %d of %d photos into %s", len(missing), len(mine), shelf.folder)
     crops = _prepared(lambda image: crop_photo(image, crop), mine, missing, threads)
     shelf.add(Progress("cropping", len(missing), "photos").over(crops))
     write_json(out, {"shelf": str(shelf.folder), "digests": _digests(mine)})
@@ -74,7 +74,7 @@ def _extract(
 ) -> dict[str, Any]:
     shelf = Shelf(Path("work/saved/rows", dataset, f"{identity['name']}.{essence(identity)}"))
     missing = shelf.missing(digests.values())
-    log.info("extracting %d of %d photos", len(missing), len(digests))
+    log.info("extracting %d of %d photos into %s", len(missing), len(digests), shelf.folder)
     if missing:  # else torch need not even load
         from showtell.devices import claim_device
         from showtell.vision.extractors import open_extractor

@@ -47,6 +47,8 @@ def run(
         progress, width = Progress("importing", len(items), "images"), None
         for offer in offers(files):
             found = by_id.get(offer.key) or finder.find(clean_name(offer.key))
+            if offer.place.endswith((".npy", ".npz")):  # may be called by an id or by a name
+                found = sorted({*found, *finder.find(clean_name(offer.key))})
             if len(found) > 1:
                 problems.append(f"{offer.place}: '{offer.key}' could be {some(found, 4)}")
             if len(found) != 1:

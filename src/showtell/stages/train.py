@@ -7,7 +7,8 @@ import torch
 
 from showtell.checkpoints import load_net, new_net
 from showtell.compute import for_training
-from showtell.config.model import Model, Scst
+from showtell.config.model import Meshed, Model, Scst
+from showtell.errors import ShowtellError
 from showtell.files import digest, file_digest, read_json
 from showtell.folder import WEIGHTS, Card, ModelFolder
 from showtell.nets.build import Net
@@ -65,6 +66,11 @@ def xe(
         card = card.with_settings(network=settings.network.model_copy(update={"rows": None}))
     if origin:
         origin.check_features(store.extractor, store.width)
+        if settings.train.attention_penalty and isinstance(origin.card.settings.network, Meshed):
+            raise ShowtellError(
+                f"init_from: {origin.path} is a Meshed-Memory Transformer, which takes no "
+                "train.attention_penalty. Use a `base:` such as m2-small."
+            )
         inputs["init_from"] = file_digest(origin.path / WEIGHTS)
         card = card.with_settings(network=origin.card.settings.network)
         card = card.model_copy(update=origin.card.only("vectors_source"))

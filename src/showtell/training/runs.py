@@ -27,11 +27,14 @@ def train_once(
 ) -> ModelFolder:
     """The model that these inputs give: found finished, resumed, or trained from the start."""
     run = shelf / digest(inputs)
-    model, state = run / "model", run / "state.pt"
+    model, state, verdict = run / "model", run / "state.pt", run / "diverged.json"
     with locked(run), claim_device(device) as claimed:
         if model.exists():
             log.info("%s is this very run, finished; delete it to train again", run)
             return ModelFolder.open(model)
+        if verdict.exists():  # a cluster resubmits every failed job
+            raise ShowtellError(f"{read_json(verdict)} To try again as it is, delete {verdict}.")
+        log.info("training in %s", run)
         if not state.exists():
             _say_why_afresh(shelf, run, inputs)
         write_json(run / "inputs.json", inputs, indent=1)
@@ -45,7 +48,8 @@ def train_once(
                 folder.save(run / "best", serialize(trainer.best))
                 kept = f"The best weights so far are the model folder {run / 'best'}."
             key = "scst" if course.stage == "scst" else "train"
-            raise ShowtellError(f"training stopped: {error}. {kept} Lower {key}.rate.") from None
+            write_json(verdict, message := f"training stopped: {error}. {kept} Lower {key}.rate.")
+            raise ShowtellError(message) from None
         folder.history = [*folder.history, *trainer.at.history]
         folder.save(model, serialize(trainer.best))
         remove(state)

@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CORES ?= all
 DEVICE ?= cpu
+SIDE_BY_SIDE := --numprocesses 2 --dist loadfile  # by file, so that one Slurm is started
 
 .PHONY: install demo test test-slow lint bench
 
@@ -17,10 +18,10 @@ demo: install
 	@$(BIN)/showtell show reports/demo_m2-small.json reports/demo_soft-small.json
 
 test: install
-	$(BIN)/pytest -m 'not slow'
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m 'not slow'
 
 test-slow: install
-	$(BIN)/pytest -m slow --durations 12
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m slow --durations 12
 
 lint: install
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # the networks here are too small to share
+os.environ["GOMP_SPINCOUNT"] = "300"  # a job's idle threads must yield to the test beside it
 
 
 def pytest_runtest_setup(item):

@@ -209,7 +209,7 @@ def test_the_demo_runs_from_a_wheel_without_a_network_and_looks_at_its_photos(tm
     folder = Workspace(Path("my demo").absolute(), showtell)
     assert str(tmp_path / "env") in folder.command("fetch", "demo").err  # the packaged Snakefile
     folder.environment |= {"HF_ENDPOINT": server.url, "SHOWTELL_CORENLP": server.url}
-    folder.command("run", "--cores", "8")
+    folder.run()
     assert server.requests == []
     assert "Nothing to be done" in folder.command("run", "--cores", "8").err
 

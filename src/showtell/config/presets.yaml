@@ -165,8 +165,4 @@ models:
     decode: {length_penalty: 1}
     per_dataset:
       demo: {train: {epochs: 14}, scst: {epochs: 1}}
-  m2-siglip:
-    base: m2-small
-    extractor: siglip-base
-    scst: {epochs: 3, rate: 1.5e-4, schedule: cosine, cross_entropy: 0.1}
-    decode: {beam: 3, length_penalty: 0.8}
+  m2-siglip: {base: m2-small, extractor: siglip-base}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from showtell.download import download, file_name, is_url, unpack
 from showtell.errors import ShowtellError
-from showtell.files import cache_folder, digest, file_digest
+from showtell.files import cache_folder, digest, file_digest, read_json
 
 # Formats that cannot hold code come first. torch reads a .bin with its weights-only unpickler.
 _WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
@@ -54,12 +54,30 @@ def _from_hub(name: str) -> Path:
             except Exception as error:  # the hub's client has many, with no common base
                 cause = str(error).strip().splitlines()[0]
                 continue
-            if any(Path(found).glob(pattern)) and (Path(found) / "config.json").exists():
-                return Path(found)
+            if any(Path(found).glob(pattern)):
+                if not (gap := _lacking(Path(found))):  # other programs cache only what they read
+                    return Path(found)
+                cause = f"it lacks {gap}"
     raise ShowtellError(
         f"{name} is neither a folder here nor could it be had from Hugging Face: {cause}\n"
         "Check the name, run `showtell fetch` where there is a network, or give a local folder."
     )
+
+
+def _lacking(folder: Path) -> str | None:
+    """What a model needs beside its weights, and does not have."""
+    if not (folder / "config.json").exists():
+        return "config.json"
+    config = read_json(folder / "config.json")
+    if "pretrained_cfg" in config or (folder / "preprocessor_config.json").exists():
+        return None  # a timm or transformers image model
+    if has_tokenizer(folder) and "vision_config" not in config:
+        return None  # a text model
+    return "a tokenizer" if "vocab_size" in config else "preprocessor_config.json"
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in ("tokenizer*.json", "vocab.*", "*.model"))
 
 
 def weights_digest(path: Path) -> str:

@@ -13,6 +13,7 @@ from showtell.errors import ShowtellError, some
 from showtell.pretrained import from_transformers
 from showtell.streams import batched
 from showtell.text import SPECIALS
+from showtell.weights import has_tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,8 @@ def _from_model(folder: Path, words: Sequence[str]) -> dict[str, Tensor]:
     """The mean of the last layer over each word's tokens."""
     from transformers import AutoTokenizer
 
+    if not has_tokenizer(folder):  # transformers would make up one that knows no word
+        raise ShowtellError(f"{folder}: no tokenizer files. Give a text model with its tokenizer.")
     model = from_transformers("AutoModel", folder)
     tokenizer = AutoTokenizer.from_pretrained(folder)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token

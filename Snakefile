@@ -2,29 +2,37 @@
 
 from snakemake.utils import min_version
 
+from showtell.cache.paths import patterns
 from showtell.config.catalog import NAME
-from showtell.planning.jobs import job_settings
-from showtell.planning.plan import Plan
+from showtell.planning.scheduler import Scheduler
 
 min_version("9.0")
 
 # config/config.yaml is read and checked here, beneath --configfile and --config.
-plan = Plan(config, workflow)
-need = plan.resources
-ENVIRONMENT = "../../envs/showtell.yaml"  # as seen from workflow/rules
+scheduler = Scheduler(config, workflow)
+need = scheduler.resources
 
 
 wildcard_constraints:
     dataset=NAME,
     extractor=NAME,
     model=NAME,
-    recipe="[0-9a-f]+",
+    kind="datasets|extractors",
+    owner="[^/]+",
+    file="[^/]+",
+    crop="[^/]+",
+    key="[0-9a-f]+",
+    seed="[0-9]+",
     shard=r"\d+-of-\d+",
     split="val|test",
 
 
 onstart:
-    plan.begin()
+    scheduler.start()
+
+
+onsuccess:
+    scheduler.succeed()
 
 
 rule demo:
@@ -32,6 +40,7 @@ rule demo:
         expand("reports/demo_{model}.html", model=["m2-small", "soft-small"]),
 
 
+include: "workflow/rules/template.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/features.smk"
 include: "workflow/rules/train.smk"

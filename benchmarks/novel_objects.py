@@ -12,7 +12,7 @@ from pathlib import Path
 
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest
-from showtell.files import read_json, write_bytes, write_json
+from showtell.io.files import read_json, write_bytes, write_json
 
 CLASSES = {
     "horse": r"\bhorse",

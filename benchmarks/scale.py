@@ -15,23 +15,23 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from showtell.files import write_json
+from showtell.io.files import write_json
 
 REPORT = "reports/made-up_quick.json"
 NETWORK = {"width": 32, "heads": 2, "feedforward": 32, "encoder_layers": 1, "decoder_layers": 1}
 
 
 def make_up(folder: Path, images: int) -> None:
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     folder.mkdir(parents=True)
     with (
         h5py.File(folder / "features.hdf5", "w") as file,
         (folder / "captions.csv").open("w") as table,
     ):
         for image in range(images):
-            file[f"{image}_features"] = chance.random((17, 384), np.float32).astype(np.float16)
-            for length in chance.integers(8, 14, 5):
-                words = " ".join(f"w{word}x" for word in chance.zipf(1.3, length) % 500)
+            file[f"{image}_features"] = rng.random((17, 384), np.float32).astype(np.float16)
+            for length in rng.integers(8, 14, 5):
+                words = " ".join(f"w{word}x" for word in rng.zipf(1.3, length) % 500)
                 table.write(f"{image}.jpg,{words}\n")
     quick = {"base": "m2-small", "extractor": "made-up", "network": NETWORK, "scst": {"epochs": 0}}
     settings = {

@@ -20,10 +20,10 @@ import torch
 import workloads as w
 from torch.utils.flop_counter import FlopCounterMode
 
-from showtell.compute import for_inference, has_bfloat16
-from showtell.devices import describe, pick_device
-from showtell.machine import keep_freed_memory
-from showtell.streams import prefetched
+from showtell.hardware.devices import describe, pick_device
+from showtell.hardware.kernels import for_inference, has_bfloat16
+from showtell.hardware.machine import keep_freed_memory
+from showtell.io.streams import prefetched
 
 PHOTOS = 16
 ROWS = {
@@ -93,7 +93,7 @@ def measure(row: str, device: torch.device, precision: str) -> dict[str, float]:
 def waiting_share(name: str, device: torch.device) -> float:
     """Of the trainer's time, what it spends waiting for its next batch from disk."""
     trainer, waited = w.trainer_of(name, "xe", device, "auto"), 0.0
-    batches = prefetched(trainer.course.load, trainer.course.batcher.epoch(0)[:11])
+    batches = prefetched(trainer.phase.load, trainer.phase.batcher.epoch(0)[:11])
     trainer.step(next(batches))
     began = asked = time.perf_counter()
     for batch in batches:

@@ -11,19 +11,19 @@ from pathlib import Path
 import numpy as np
 from speed import median_seconds, precisions
 
-from showtell.decoding.writer import Caption, Writer
-from showtell.devices import describe, pick_device
-from showtell.folder import ModelFolder
-from showtell.machine import keep_freed_memory
-from showtell.store import Store
-from showtell.streams import batched
+from showtell.decoding.generator import Caption, CaptionGenerator
+from showtell.hardware.devices import describe, pick_device
+from showtell.hardware.machine import keep_freed_memory
+from showtell.io.streams import batched
+from showtell.model_folder.folder import ModelFolder
+from showtell.vision.store import Store
 
 IMAGES, BATCH = 50, 10
 
 
-def caption_all(writer: Writer, arrays: list) -> list[Caption]:
-    members = len(writer.members)
-    return [c for batch in batched(arrays, BATCH) for c in writer.write([batch] * members)]
+def caption_all(generator: CaptionGenerator, arrays: list) -> list[Caption]:
+    members = len(generator.members)
+    return [c for batch in batched(arrays, BATCH) for c in generator.generate([batch] * members)]
 
 
 def main() -> None:
@@ -39,8 +39,8 @@ def main() -> None:
     arrays = [np.resize(rows, (options.rows or len(rows), store.width)) for rows in arrays]
     print(describe(device))
     for precision in precisions(device):
-        writer = Writer(ModelFolder.open(options.model), device, precision)
-        work = partial(caption_all, writer, arrays)
+        generator = CaptionGenerator(ModelFolder.open(options.model), device, precision)
+        work = partial(caption_all, generator, arrays)
         seconds = median_seconds(work, device) * BATCH / len(arrays)
         length = sum(len(caption.words) for caption in work()) / len(arrays)
         print(f"{precision}: {seconds:.3f} s for {BATCH} images; {length:.1f} words a caption")

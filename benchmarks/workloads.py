@@ -11,25 +11,25 @@ import numpy as np
 import torch
 from PIL import Image
 
-from showtell.compute import for_inference, for_training
 from showtell.config.catalog import Catalog
 from showtell.config.data import Extractor
-from showtell.folder import Card
-from showtell.nets.build import Net, build_net
-from showtell.nets.interface import Images
-from showtell.pretrained import from_transformers
-from showtell.search.beam import Best, beam_search
-from showtell.shelf import Shelf
-from showtell.store import Store, write_store
-from showtell.streams import batched, prefetched
-from showtell.text import EOS, SPECIALS, UNK
-from showtell.training import courses
-from showtell.training.corpus import Corpus, length_buckets
+from showtell.datasets.words import EOS, SPECIALS, UNK
+from showtell.hardware.kernels import for_inference, for_training
+from showtell.io.streams import batched, prefetched
+from showtell.model_folder.folder import Card
+from showtell.nets.build import build_net
+from showtell.nets.protocol import Images, Network
+from showtell.pretrained.load import from_transformers
+from showtell.pretrained.locate import locate
+from showtell.search.beam import TopK, beam_search
+from showtell.training import phases
+from showtell.training.batches import Corpus, length_buckets
 from showtell.training.loop import Trainer
 from showtell.vision.grids import Grid
-from showtell.vision.identity import preprocessing
+from showtell.vision.identity import ExtractorId, preprocessing
 from showtell.vision.photos import load_photo
-from showtell.weights import locate
+from showtell.vision.row_cache import RowCache
+from showtell.vision.store import Store, write_store
 
 Work = Callable[[], object]
 WORDS = 10_201
@@ -43,7 +43,7 @@ def settings_of(name: str, precision: str = "float32"):
     return Catalog({"models": {name: changes | (TUTORIAL if name == "soft" else {})}}).model(name)
 
 
-def new_net(name: str) -> Net:
+def new_net(name: str) -> Network:
     torch.manual_seed(0)
     return build_net(settings_of(name).network, ROWS[name][1], WORDS)
 
@@ -57,7 +57,7 @@ def search(name: str, count: int, device: torch.device, precision: str) -> Work:
     net = for_inference(new_net(name), device, precision)
     images = Images.pad(features(name, count)).to(device)
     options = {"count": count, "device": device, "beam": 5, "steps": 20}
-    return lambda: beam_search(net, images, selector=Best([UNK, EOS]), **options)
+    return lambda: beam_search(net, images, selector=TopK([UNK, EOS]), **options)
 
 
 def generate(device: torch.device, precision: str) -> Work:
@@ -77,9 +77,9 @@ def generate(device: torch.device, precision: str) -> Work:
 
 def made_up_corpus(images: int) -> Corpus:
     """Five captions an image, with COCO's lengths (10.5 words on average) and Zipf's words."""
-    chance, words = np.random.default_rng(0), [*SPECIALS, *map(str, range(WORDS - len(SPECIALS)))]
-    lengths = 8 + chance.negative_binomial(2, 2 / 4.5, (images, 5))
-    ids = [[(4 + chance.zipf(1.3, n) % (WORDS - 4)).tolist() for n in row] for row in lengths]
+    rng, words = np.random.default_rng(0), [*SPECIALS, *map(str, range(WORDS - len(SPECIALS)))]
+    lengths = 8 + rng.negative_binomial(2, 2 / 4.5, (images, 5))
+    ids = [[(4 + rng.zipf(1.3, n) % (WORDS - 4)).tolist() for n in row] for row in lengths]
     names, captions = [*map(str, range(images))], [[[*c, EOS] for c in row] for row in ids]
     texts = {
         n: [" ".join(words[i] for i in c) for c in row] for n, row in zip(names, ids, strict=True)
@@ -92,20 +92,20 @@ def trainer_of(name: str, stage: str, device: torch.device, precision: str) -> T
     corpus, path = made_up_corpus(400), Path(SCRATCH.name, "store.h5")
     rows = {"features": features(name, 1)[0], "boxes": np.zeros((ROWS[name][0], 4), np.float32)}
     arrays = ((n, rows | {"features": np.roll(rows["features"], int(n))}) for n in corpus.images)
-    write_store(path, {n: n for n in corpus.images}, [ROWS[name][0]] * 400, arrays, {})
+    write_store(path, {n: n for n in corpus.images}, [ROWS[name][0]] * 400, arrays, ExtractorId())
     card = Card(settings=settings_of(name, precision), max_words=corpus.max_words)
     net = for_training(new_net(name), device)
-    course = {"xe": courses.cross_entropy, "scst": courses.self_critical}[stage]
-    return Trainer(net, course(net, card, corpus, Store(path)), path.with_suffix(".pt"), 1e9)
+    phase = {"xe": phases.cross_entropy, "scst": phases.self_critical}[stage]
+    return Trainer(net, phase(net, card, corpus, Store(path)), path.with_suffix(".pt"), 1e9)
 
 
 def training_step(name: str, stage: str, device: torch.device, precision: str) -> Work:
     """A new batch each time, since a repeated shape would flatter the kernels' caches."""
     trainer = trainer_of(name, stage, device, precision)
-    plans = trainer.course.batcher.epoch(0)
+    steps = trainer.phase.batcher.epoch(0)
     if name == "soft":  # whole batches of 10 to 12 words
-        plans = [plan for plan in plans if len(plan) == 64]
-    batches = [trainer.course.load(plan) for plan in plans]
+        steps = [step for step in steps if len(step) == 64]
+    batches = [trainer.phase.load(step) for step in steps]
     batches = iter(
         [b for b in batches if name != "soft" or 11 <= b.captions.inputs.size(2) <= 13] * 9
     )
@@ -114,9 +114,9 @@ def training_step(name: str, stage: str, device: torch.device, precision: str) -
 
 def photos(count: int) -> list[Path]:
     """JPEGs of COCO's size."""
-    chance, paths = np.random.default_rng(0), [Path(SCRATCH.name, f"{n}.jpg") for n in range(count)]
+    rng, paths = np.random.default_rng(0), [Path(SCRATCH.name, f"{n}.jpg") for n in range(count)]
     for path in paths:
-        Image.fromarray(chance.integers(256, size=(120, 160, 3), dtype=np.uint8)).resize(
+        Image.fromarray(rng.integers(256, size=(120, 160, 3), dtype=np.uint8)).resize(
             (640, 480)
         ).save(path)
     return paths
@@ -133,19 +133,19 @@ def weights_of(name: str) -> Path:
 
 
 def extraction(name: str, count: int, device: torch.device, precision: str) -> Work:
-    """From JPEG to store as the stages do it: crops to a shelf, rows to a shelf, then the store."""
+    """From JPEG to store as the stages do it: cached crops, cached rows, then the store."""
     settings: Extractor = Catalog({"extractors": {name: {"precision": precision}}}).extractor(name)
     grid, paths = Grid(settings, weights_of(name), device), {p.stem: p for p in photos(count)}
 
     def work() -> None:
         with tempfile.TemporaryDirectory() as folder:
-            crops, rows = Shelf(Path(folder, "crops")), Shelf(Path(folder, "rows"))
+            crops, rows = RowCache(Path(folder, "crops")), RowCache(Path(folder, "rows"))
             crops.add(
                 prefetched(lambda n: (n, grid.prepare(load_photo(paths[n]))), paths, threads=2)
             )
             taken = dict(crops.take(paths))
             rows.add(zip(taken, grid([*taken.values()]), strict=True))
-            rows.gather({n: n for n in paths}, {}, Path(folder, "store.h5"))
+            rows.gather({n: n for n in paths}, ExtractorId(), Path(folder, "store.h5"))
 
     return work
 

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -66,6 +67,39 @@ def built(tmp_path_factory, backbone):
     folder.describe_scenes(backbone)
     folder.run("reports/scenes_tiny.html")
     return folder
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """The first release's working folder, as the current one."""
+    folder = support.unpack_release(tmp_path / "released")
+    monkeypatch.chdir(folder.path)
+    return folder
+
+
+@pytest.fixture
+def logs(monkeypatch, caplog):
+    monkeypatch.setattr(logging.getLogger("showtell"), "propagate", True)
+    monkeypatch.setattr(logging.getLogger("showtell"), "handlers", [])
+    caplog.set_level(logging.INFO, "showtell")
+    return caplog
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """A list that gains "photo", "xe" or "scst" whenever one is really computed."""
+    from showtell.training.loop import Trainer
+    from showtell.vision.grids import Grid
+
+    done, extract, train = [], Grid._extract, Trainer.run
+
+    def singly(self, crops):  # so that a photo's rows never depend on its batch
+        done.extend(["photo"] * len(crops))
+        return [extract(self, [crop])[0] for crop in crops]
+
+    monkeypatch.setattr(Grid, "_extract", singly)
+    monkeypatch.setattr(Trainer, "run", lambda self: (done.append(self.phase.stage), train(self)))
+    return done
 
 
 @pytest.fixture

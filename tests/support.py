@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import threading
 from pathlib import Path
 from typing import NamedTuple
@@ -17,15 +18,20 @@ import pytest
 import torch
 import yaml
 
-from showtell.checkpoints import new_net, serialize
+from showtell.cache.records import Record, Work
+from showtell.commands.stage import run_stage
+from showtell.config.catalog import Catalog
 from showtell.config.layers import merge
 from showtell.config.model import Attend, Meshed, Model
 from showtell.datasets.scenes import generate
-from showtell.folder import Card, ModelFolder
+from showtell.datasets.words import Vocabulary
+from showtell.model_folder.folder import Card, ModelFolder
+from showtell.model_folder.weights import new_net, serialize
 from showtell.nets.build import build_net
-from showtell.nets.interface import Images
-from showtell.store import write_store
-from showtell.text import Vocabulary
+from showtell.nets.protocol import Images
+from showtell.planning.plan import Plan
+from showtell.vision.identity import ExtractorId
+from showtell.vision.store import write_store
 
 ROOT = Path(__file__).parents[1]
 WIDTH = 6
@@ -58,8 +64,8 @@ def tiny_net(name, words=11, seed=0, vector_width=None):
 
 
 def random_arrays(counts=(3, 5, 1), seed=0, width=WIDTH):
-    chance = np.random.default_rng(seed)
-    return [chance.normal(size=(count, width)).astype(np.float32) for count in counts]
+    rng = np.random.default_rng(seed)
+    return [rng.normal(size=(count, width)).astype(np.float32) for count in counts]
 
 
 def random_images(counts=(3, 5, 1), seed=0):
@@ -82,7 +88,8 @@ def save_store(path, arrays, extractor=None):
         for name, a in arrays.items()
     }
     counts = [len(array) for array in arrays.values()]
-    write_store(path, {n: n for n in rows}, counts, rows.items(), extractor or {"name": "made-up"})
+    identity = ExtractorId(**extractor or {"name": "made-up"})
+    write_store(path, {n: n for n in rows}, counts, rows.items(), identity)
     return path
 
 
@@ -92,6 +99,39 @@ def write_tiny_backbone(folder):
 
     torch.manual_seed(0)
     timm.models._hub.save_for_hf(timm.create_model("test_resnet"), folder, safe_serialization=True)
+    return folder
+
+
+def work(out="out"):
+    """For a stage that a test calls by itself."""
+    return Work(Record(), [], [Path(out)])
+
+
+def build(rule="score", force=(), **wildcards):
+    """What Snakemake does for one target, but in this process. Returns the rules that ran."""
+    plan, calls = Plan(Catalog.here({}), lambda job: job.rule in force), {}
+
+    def visit(job):
+        if job.out not in calls and (needed := plan.needs(job)) is not None:
+            for one in needed:
+                visit(one)
+            calls[job.out] = job, json.loads(json.dumps(plan.call(job)))
+
+    default = {"extractor": "tiny"} if rule == "store" else {"model": "tiny"}
+    visit(plan.job(rule, {"dataset": "scenes"} | default | wildcards))
+    plan.cache.start_forcing([*plan.jobs.values()])
+    for job, call in calls.values():
+        run_stage(job.stage, call, 1)
+    plan.cache.end_forcing([*plan.jobs.values()])
+    return [job.rule for job, _ in calls.values()]
+
+
+def unpack_release(path):
+    """The working folder that the first release left; see fixtures/README.md."""
+    with tarfile.open(ROOT / "tests/fixtures/format-1.tar.xz") as archive:
+        archive.extractall(path, filter="data")
+    folder = Workspace(path)
+    folder.settings = yaml.safe_load((path / "config/config.yaml").read_text())
     return folder
 
 

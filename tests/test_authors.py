@@ -1,15 +1,24 @@
 import json
 import os
 import pickle
+import sys
+import types
+import zlib
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from support import ROOT
 
 from showtell import Captioner, ShowtellError
-from showtell.authors import read_vocabulary
-from showtell.pickles import read_checkpoint
+from showtell.datasets.words import EOS, SPECIALS
+from showtell.model_folder.authors import read_vocabulary
+from showtell.model_folder.folder import ModelFolder
+from showtell.model_folder.weights import load_net
+from showtell.nets.protocol import Captions, Images
+from showtell.pretrained.pickles import read_checkpoint
 
 
 def test_the_reference_model_gives_the_authors_captions(data, cli):
@@ -31,6 +40,38 @@ def test_the_reference_model_gives_the_authors_captions(data, cli):
         )
     with pytest.raises(ShowtellError, match="imported features"):
         model.caption([source / "any.jpg"])
+
+
+def wave(name, shape):
+    """Numbers that look random, and are the same with every NumPy."""
+    n = np.arange(np.prod(shape), dtype=np.float64)
+    return np.sin(n * n * 0.37 + zlib.crc32(name.encode()) % 1000).astype(np.float32).reshape(shape)
+
+
+def test_m2_computes_the_numbers_of_the_authors_code(cli, monkeypatch):
+    frozen = json.loads((ROOT / "tests/fixtures/m2_authors.json").read_text())
+    weights = {
+        name: torch.from_numpy(0.4 * wave(name, shape) + name.endswith("norm.weight"))
+        for name, shape in frozen["shapes"].items()
+    }
+    weights["decoder.fc.weight"][[1, 2]] = 0  # their search may write <pad> and <bos>
+    torch.save({"state_dict": weights}, "theirs.pth")
+    vocab = type("Vocab", (), {"__module__": "data.vocab"})()
+    vocab.itos = [*SPECIALS, *(f"w{i}" for i in range(4, 30))]
+    for module in ("data", "data.vocab"):
+        monkeypatch.setitem(sys.modules, module, types.SimpleNamespace(Vocab=type(vocab)))
+    Path("vocab.pkl").write_bytes(pickle.dumps(vocab))
+    assert cli("import-m2", "theirs.pth", "--vocab", "vocab.pkl", "--out", "m").code == 0
+
+    features = [3 * wave(f"image {i}", (rows, 6)) for i, rows in enumerate(frozen["rows"])]
+    captions = Captions.pad([[caption] for caption in frozen["captions"]])
+    logits = load_net(ModelFolder.open("m")).eval()(Images.pad(features), captions).logits
+    theirs = torch.tensor([step for caption in frozen["log_probs"] for step in caption])
+    torch.testing.assert_close(logits.log_softmax(-1), theirs, atol=2e-4, rtol=0)
+    found = Captioner.load("m").caption_features(features, beam=5)
+    for ours, best in zip(found, frozen["beam_5"], strict=True):
+        assert ours.words == [vocab.itos[i] for i in takewhile(EOS.__ne__, best["ids"])]
+        assert ours.log_prob == pytest.approx(best["log_prob"], abs=1e-3)
 
 
 class MakesAFolder:

@@ -13,10 +13,11 @@ from PIL import Image
 from support import random_arrays, save_model
 
 from showtell import Captioner, ShowtellError
-from showtell.decoding.writer import Writer
-from showtell.folder import ModelFolder
+from showtell.decoding.generator import CaptionGenerator
+from showtell.model_folder.folder import ModelFolder
 from showtell.search.beam import Hypothesis
-from showtell.store import Store
+from showtell.vision.identity import ExtractorId
+from showtell.vision.store import Store
 
 
 def test_a_photo_gets_the_same_caption_from_its_file_and_from_the_store(built):
@@ -45,10 +46,10 @@ def test_features_that_do_not_fit_are_refused_with_both_named():
     with pytest.raises(ShowtellError, match="NaN"):
         model.caption_features([np.full((2, 6), np.nan)])
     folder = ModelFolder.open(save_model(Path("n"), extractor={"name": "ours", "sha256": "aa"}))
-    folder.check_features({"name": "renamed", "sha256": "aa"}, 6)
+    folder.check_features(ExtractorId(name="renamed", sha256="aa"), 6)
     for other, width in (({"name": "theirs", "sha256": "bb"}, 6), ({"name": "theirs"}, 9)):
         with pytest.raises(ShowtellError, match=r"'ours'.*'theirs'"):
-            folder.check_features(other, width)
+            folder.check_features(ExtractorId(**other), width)
 
 
 def test_a_newer_or_damaged_model_folder_is_refused():
@@ -73,7 +74,7 @@ def test_repeats_are_collapsed_only_on_request():
         folder = ModelFolder.open(
             save_model(Path(f"{collapse}"), decode={"collapse_repeats": collapse})
         )
-        writer = Writer(folder, torch.device("cpu"))
+        writer = CaptionGenerator(folder, torch.device("cpu"))
         assert writer._caption(Hypothesis([4, 5, 5, 4, 3], -1.0, {}), 1, {}, 0).text == expected
 
 

@@ -62,12 +62,12 @@ def test_a_run_killed_at_random_ends_with_the_same_bytes(backbone, tmp_path):
     targets = [f"reports/scenes_{model}/predictions.json" for model in ("xe", "hard", "tiny")]
     whole.run(*targets)
 
-    chance, landed, logs = random.Random(0), 0, ""
+    rng, landed, logs = random.Random(0), 0, ""
     for number, (target, cue) in enumerate(STAGES.items(), 1):
         killed = True
         while killed and landed < kills * number // len(STAGES):  # the next takes what is left
             log, killed = kill_during(
-                broken, target, cue, chance.uniform(0, 3 if "h5" in target else 0.6)
+                broken, target, cue, rng.uniform(0, 3 if "h5" in target else 0.6)
             )
             landed, logs = landed + killed, logs + log
     logs += broken.run(*targets).err

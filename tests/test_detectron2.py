@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support import ROOT, Workspace, need, save_model
 
-from showtell.store import Store
+from showtell.vision.store import Store
 
 
 @pytest.mark.slow

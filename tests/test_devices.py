@@ -9,15 +9,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from support import NETWORKS, ROOT, random_arrays, save_model, save_store
+from support import NETWORKS, ROOT, random_arrays, save_model, save_store, work
 
 from showtell import Captioner
 from showtell.config.model import Model, Scst
-from showtell.devices import claim_device
-from showtell.files import write_json
+from showtell.datasets.words import EOS, SPECIALS
+from showtell.hardware.devices import claim_device
+from showtell.io.files import write_json
 from showtell.stages import train
-from showtell.text import EOS, SPECIALS
-from showtell.training.corpus import Corpus, length_buckets
+from showtell.training.batches import Corpus, length_buckets
 
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
@@ -43,6 +43,8 @@ def test_a_model_trains_on_a_device_and_opens_without_a_gpu(network, device, mon
     recipe = {"epochs": 40, "patience": None, "batch": 6, "rate": 0.02, "reinforce": 0.02}
     files = Path("tokens.json"), Path("s.h5")
     train.xe(
+        work(),
+        "x",
         "x",
         Model(extractor="x", network=NETWORKS[network], train=recipe),
         *files,
@@ -51,7 +53,9 @@ def test_a_model_trains_on_a_device_and_opens_without_a_gpu(network, device, mon
         0,
         Path("xe"),
     )
-    train.scst("x", Scst(epochs=1, beam=2), Path("xe"), *files, device, 0, Path("model"))
+    train.scst(
+        work(), "x", "x", Scst(epochs=1, beam=2), Path("xe"), *files, device, 0, Path("model")
+    )
 
     script = (
         "import numpy, showtell; model = showtell.Captioner.load('model');"

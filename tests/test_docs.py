@@ -43,7 +43,7 @@ def test_the_settings_reference_is_up_to_date():
 def test_links_and_named_source_files_exist(page):
     text = page.read_text(encoding="utf-8")
     links = [page.parent / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)]
-    packages = "nets|vision|training|search|metrics|figures"
+    packages = "|".join(path.name for path in (ROOT / "src/showtell").iterdir())
     sources = [
         ROOT / "src/showtell" / path for path in re.findall(rf"`((?:{packages})/\w+\.py)`", text)
     ]

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from showtell import ShowtellError
-from showtell.download import download, unpack
-from showtell.weights import locate
+from showtell.io.download import download, unpack
+from showtell.pretrained.locate import locate
 
 CONTENT = random.Random(0).randbytes(5000)
 

@@ -13,10 +13,10 @@ from torchvision.transforms import functional
 from showtell import ShowtellError
 from showtell.config.catalog import Catalog
 from showtell.config.data import Regions
-from showtell.devices import CPU
+from showtell.hardware.devices import CPU
 from showtell.vision.detectors import Proposals
 from showtell.vision.extractors import open_extractor
-from showtell.vision.identity import essence, identify
+from showtell.vision.identity import identify
 from showtell.vision.photos import load_photo
 from showtell.vision.regions import choose
 
@@ -28,7 +28,7 @@ IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 def extractor(**settings):
     return open_extractor(
-        identify("x", Catalog({"extractors": {"x": settings}}).extractor("x")), CPU
+        identify("x", Catalog({"extractors": {"x": settings}}).extractor("x")), CPU, Path("model")
     )
 
 
@@ -86,10 +86,10 @@ def test_other_weights_make_another_extractor(backbone, tmp_path):
         identify(n, Catalog({"extractors": {n: {"backbone": b}}}).extractor(n))
         for n, b in (("a", str(backbone)), ("b", "copy"))
     )
-    assert essence(first) == essence(second)
+    assert first.key == second.key
     Path("copy/model.safetensors").write_bytes(b"other")
-    with pytest.raises(ShowtellError, match="not the weights of extractor 'b'"):
-        open_extractor(second, CPU)
+    with pytest.raises(ShowtellError, match="copy: these are not the weights"):
+        open_extractor(second, CPU, Path("model"))
 
 
 def test_the_bottom_up_rule():

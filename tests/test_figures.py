@@ -11,9 +11,9 @@ from support import need
 from torch import nn
 
 from showtell.config.data import Extractor
-from showtell.devices import CPU
-from showtell.figures.attention import light, overlay, thumbnail
-from showtell.figures.published import paper_row
+from showtell.figures.attention import heatmap, overlay, thumbnail
+from showtell.hardware.devices import CPU
+from showtell.nets.papers import paper_row
 from showtell.vision.grids import Grid
 from showtell.vision.photos import load_photo
 
@@ -36,7 +36,7 @@ def test_the_overlay_peaks_on_an_object_in_a_wide_rotated_photo(backbone, fit, s
     (rows,) = grid([grid.prepare(photo)])
     weights = torch.tensor(rows["features"][:, 0]).float().mul(10).softmax(0).numpy()
     small = thumbnail(photo)
-    heat = np.asarray(light(weights, rows["boxes"], small.size, style))
+    heat = np.asarray(heatmap(weights, rows["boxes"], small.size, style))
     ys, xs = np.nonzero(heat == heat.max())
     assert (xs.mean() / small.width, ys.mean() / small.height) == pytest.approx((x, y), abs=0.035)
     shown = overlay(small, weights, rows["boxes"], style)

@@ -9,7 +9,7 @@ import transformers
 
 from showtell import ShowtellError
 from showtell.nets.vectors import known_vectors
-from showtell.weights import locate
+from showtell.pretrained.locate import locate
 
 KINDS = [
     ({"model_type": "dinov2"}, "preprocessor_config.json"),
@@ -25,7 +25,7 @@ def mock_hub(monkeypatch, config, served):
     (folder / "model.safetensors").touch()
     (folder / "config.json").write_text(json.dumps(config))
 
-    def snapshot_download(name, allow_patterns, local_files_only):
+    def snapshot_download(name, revision, allow_patterns, local_files_only):
         if not local_files_only:
             visits.append(name)
             for file in served:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import work
 
 from showtell import ShowtellError
 from showtell.config.catalog import Catalog
@@ -34,7 +35,7 @@ def manifest(names, photos=(), **settings):
     ],
 )
 def test_a_caption_finds_its_photo(written, photo):
-    clutter = [".DS_Store", "._a.jpg", "__MACOSX/a.jpg", "notes.txt", "other.jpg"]
+    clutter = [".DS_Store", "._a.jpg", "__MACOSX/a.jpg", "explanation.txt", "other.jpg"]
     assert list(manifest([written], [photo, *clutter]).paths.values()) == [f"p/{photo}"]
 
 
@@ -109,7 +110,7 @@ def test_a_set_without_captions_is_all_test_and_keeps_cocos_ids():
 
 def test_flickr8k_as_published_works_untouched(data):
     found = build_manifest("flickr8k", Dataset(root=str(data / "flickr8k")))
-    locate_photos(found, [str(data / "flickr8k")])
+    locate_photos(found, Dataset(root=str(data / "flickr8k")), [])
     found.check(splits=True)
     assert found.sizes() == {"train": 6000, "val": 1000, "test": 1000}
     assert (len(found.paths), found.left_out) == (8000, 92)
@@ -147,4 +148,4 @@ def test_a_number_that_is_one_images_id_and_anothers_name_is_refused():
     for n in (1, 2):
         np.save(f"{n}.npy", np.full((1, 2), n))
     with pytest.raises(ShowtellError, match=r"'1' could be 1\.jpg.*2\.jpg"):
-        import_features.run("set", "x", ["."], Dataset(captions="c.json"), [], [], Path("out"))
+        import_features.run(work(), "set", "x", ["."], Dataset(captions="c.json"), [], Path("out"))

@@ -143,29 +143,26 @@ def test_diagnostics():
     }
 
 
-def simulated(chance, kind, images=150):
+def simulated(rng, kind, images=150):
     """A system whose true score is known: 0.8 as a skewed mean, 0.5 as BLEU-1."""
     if kind == "mean":
-        return Statistic(mean_counts(chance.gamma(2, 0.4, images)), mean_of)
-    counts, lengths = np.ones((images, 10)), chance.integers(6, 15, images)
+        return Statistic(mean_counts(rng.gamma(2, 0.4, images)), mean_of)
+    counts, lengths = np.ones((images, 10)), rng.integers(6, 15, images)
     counts[:, :3], counts[:, 6] = (
         lengths[:, None],
-        chance.binomial(lengths, chance.beta(4, 4, images)),
+        rng.binomial(lengths, rng.beta(4, 4, images)),
     )
     return Statistic(counts, lambda sums: bleu(sums, 1))
 
 
 @pytest.mark.parametrize(("kind", "truth"), [("mean", 0.8), ("bleu", 0.5)])
 def test_intervals_cover_and_the_paired_test_rejects_as_often_as_they_claim(kind, truth):
-    chance, trials = np.random.default_rng(1), 500
-    intervals = [simulated(chance, kind).interval(seed) for seed in range(trials)]
+    rng, trials = np.random.default_rng(1), 500
+    intervals = [simulated(rng, kind).interval(seed) for seed in range(trials)]
     assert np.mean([low <= truth <= high for low, high in intervals]) == pytest.approx(
         0.95, abs=0.025
     )
-    p = [
-        simulated(chance, kind).against(simulated(chance, kind), seed)["p"]
-        for seed in range(trials)
-    ]
+    p = [simulated(rng, kind).against(simulated(rng, kind), seed)["p"] for seed in range(trials)]
     assert np.mean(np.array(p) < 0.05) == pytest.approx(0.05, abs=0.025)
 
 
@@ -189,10 +186,10 @@ def test_one_run_is_compared_with_several_seeds_as_with_their_mean():
 @pytest.fixture
 def scored(cli, no_java):
     images = [{"id": 40 + i, "file_name": f"photo {i}.jpg"} for i in range(3)]
-    notes = [
+    explanation = [
         {"image_id": 40 + i, "caption": c} for i, group in enumerate(REFERENCES) for c in group
     ]
-    Path("r.json").write_text(json.dumps({"images": images, "annotations": notes}))
+    Path("r.json").write_text(json.dumps({"images": images, "annotations": explanation}))
 
     def run(predictions, *options):
         Path("p").write_text(

@@ -5,12 +5,12 @@ import torch
 from support import NETWORKS, random_images, tiny_net
 from torch import nn
 
-from showtell.compute import for_inference, for_training
 from showtell.config.catalog import Catalog
-from showtell.devices import CPU
+from showtell.datasets.words import BOS, EOS
+from showtell.hardware.devices import CPU
+from showtell.hardware.kernels import for_inference, for_training
 from showtell.nets.build import build_net
-from showtell.nets.interface import Captions, Images
-from showtell.text import BOS, EOS
+from showtell.nets.protocol import Captions, Images
 
 CAPTIONS = [[[4, 5, 6, 7, EOS], [8, EOS]], [[9, EOS]], [[5, 5, 4], [10, 4, EOS]]]
 every_network = pytest.mark.parametrize("name", NETWORKS)
@@ -46,11 +46,11 @@ def test_padding_rows_and_neighbours_change_nothing(name):
 @pytest.mark.parametrize("name", [name for name in NETWORKS if name != "unmasked"])
 def test_attention_is_a_distribution_over_real_rows(name):
     net, images = tiny_net(name), random_images()
-    notes = net.step(net.start(images, explain=True), torch.full((3, 1), BOS)).notes
-    torch.testing.assert_close(notes["attention"].sum(-1), torch.ones(3, 1))
-    assert not notes["attention"][:, 0][~images.mask].any()
+    explanation = net.step(net.start(images, explain=True), torch.full((3, 1), BOS)).explanation
+    torch.testing.assert_close(explanation["attention"].sum(-1), torch.ones(3, 1))
+    assert not explanation["attention"][:, 0][~images.mask].any()
     if name == "m2-softmax":
-        torch.testing.assert_close(notes["gates"].sum(-1), torch.ones(3, 1))
+        torch.testing.assert_close(explanation["gates"].sum(-1), torch.ones(3, 1))
 
 
 @every_network
@@ -89,9 +89,9 @@ def test_hard_attention_can_decode_from_one_row(glimpse):
         Images(*(x.expand(4000, *x.shape[1:]) for x in images)),
         torch.full((4000, 1), BOS),
     )
-    alpha = net.step(net.start(images, True), words[:1]).notes["attention"][0, 0]
+    alpha = net.step(net.start(images, True), words[:1]).explanation["attention"][0, 0]
     net.glimpse = glimpse
-    looked = net.step(net.start(many, True), words).notes["attention"][:, 0]
+    looked = net.step(net.start(many, True), words).explanation["attention"][:, 0]
     expected = alpha if glimpse == "sample" else torch.eye(4)[alpha.argmax()]
     assert looked.max(1).values.eq(1).all()
     torch.testing.assert_close(looked.mean(0), expected, atol=0.03, rtol=0)

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import random_images, tiny_net
 
-from showtell.compute import for_training, mixed_precision
 from showtell.config.model import Scst, Train
-from showtell.devices import CPU
+from showtell.datasets.words import BOS, EOS, Vocabulary
+from showtell.hardware.devices import CPU
+from showtell.hardware.kernels import for_training, mixed_precision
 from showtell.metrics.cider import CiderD
 from showtell.metrics.tokens import plain_tokens
-from showtell.nets.interface import Captions, Images
+from showtell.nets.protocol import Captions, Images
 from showtell.search.beam import beam_search
-from showtell.text import BOS, EOS, Vocabulary
 from showtell.training.objectives import Batch, CrossEntropy, HardAttention, SelfCritical
 
 
@@ -43,7 +43,9 @@ def test_soft_loss_sums_over_real_words_and_rows_only():
             state = net.start(Images.pad([features[:rows].numpy()]), explain=True)
             steps = [net.step(state, torch.tensor([[w]])) for w in [BOS, *caption[:-1]]]
             expected -= sum(step.log_probs[0, 0, w] for step, w in zip(steps, caption, strict=True))
-            expected += 0.33 * ((1 - sum(step.notes["attention"] for step in steps)) ** 2).sum()
+            expected += (
+                0.33 * ((1 - sum(step.explanation["attention"] for step in steps)) ** 2).sum()
+            )
     objective = CrossEntropy(Train(attention_penalty=0.33, mean_over="captions"))
     loss = objective(net, Batch([], images, Captions.pad(captions))).loss
     torch.testing.assert_close(loss, expected / 3)
@@ -112,7 +114,7 @@ def test_self_critical_gradient_is_the_papers(name):
     found = gradient(objective(net, Batch(list("xyz"), images, None)).loss, net)
 
     expected = 0
-    beams = beam_search(net, images, count=3, device=CPU, beam=4, steps=5, every_beam=True)
+    beams = beam_search(net, images, count=3, device=CPU, beam=4, steps=5, n_best=4)
     for i, (image, beam) in enumerate(zip("xyz", beams, strict=True)):
         rewards = objective.rewards(image, [one.ids for one in beam])
         for one, reward in zip(beam, rewards, strict=True):

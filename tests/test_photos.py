@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from support import work
 from torchvision.transforms import functional
 
 from showtell import ShowtellError
 from showtell.config.data import Crop, Dataset
-from showtell.files import read_json
+from showtell.io.files import read_json
 from showtell.stages import manifest
 from showtell.vision.photos import crop_photo, load_photo, scale_photo
 
@@ -86,7 +87,7 @@ def test_all_bad_photos_are_named_at_once_or_skipped():
     )
     settings = {"images": "p", "captions": "c.csv"}
     with pytest.raises(ShowtellError) as error:
-        manifest.photos("set", Dataset(**settings), [], 2, Path("out.json"))
+        manifest.photos(work(), "set", Dataset(**settings), [], 2, Path("out.json"))
     for case in (
         "cut.jpg: cannot be read",
         "empty.jpg: the file is empty",
@@ -94,5 +95,7 @@ def test_all_bad_photos_are_named_at_once_or_skipped():
         "gone.jpg: not found",
     ):
         assert case in str(error.value)
-    manifest.photos("set", Dataset(**settings, skip_bad_images=True), [], 2, Path("out.json"))
+    manifest.photos(
+        work(), "set", Dataset(**settings, skip_bad_images=True), [], 2, Path("out.json")
+    )
     assert list(read_json(Path("out.json"))) == ["good.jpg"]

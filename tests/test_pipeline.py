@@ -7,14 +7,20 @@ import shutil
 import filelock
 import pytest
 from PIL import Image
-from support import TINY, Workspace
+from support import TINY, Workspace, build
+
+from showtell.config.catalog import Catalog
+from showtell.planning.plan import Plan
+from showtell.vision.store import Store
 
 REPORT = "reports/scenes_tiny.json"
 
 
 @pytest.fixture
-def folder(built, tmp_path):
-    return built.copy(tmp_path / "copy")
+def folder(built, tmp_path, monkeypatch):
+    copy = built.copy(tmp_path / "copy")
+    monkeypatch.chdir(copy.path)
+    return copy
 
 
 def test_the_report_has_the_public_form(built):
@@ -78,7 +84,7 @@ def test_a_new_beam_trains_nothing(folder):
     weights = folder / "models/scenes_tiny/weights.safetensors"
     before = weights.stat().st_mtime_ns, weights.read_bytes()
     folder.set(models={"tiny": {"decode": {"beam": 2}}})
-    assert folder.run(REPORT).jobs().keys() == {"model", "decode", "predictions", "score"}
+    assert build() == ["model", "decode", "predictions", "score"]
     assert (weights.stat().st_mtime_ns, weights.read_bytes()) == before
     assert folder.read(REPORT)["provenance"]["decode"]["beam"] == 2
 
@@ -92,21 +98,21 @@ def test_models_that_differ_after_xe_share_it(folder):
     assert folder.run("-n", "models/scenes_a", "models/scenes_b").jobs() == {"scst": 2, "model": 2}
 
 
-def test_added_changed_and_removed_photos_cost_only_themselves(folder):
-    store, images = "features/scenes/tiny.h5", folder / "source/images"
+def test_added_changed_and_removed_photos_cost_only_themselves(folder, computed):
+    images = folder / "source/images"
     with (folder / "captions.csv").open("a") as file:
         for n in range(10):
             Image.new("RGB", (50, 40), (n * 20, 0, 0)).save(images / f"new {n}.jpg")
             file.write(f"new {n}.jpg,A plain colour,test\n")
     os.utime(images / "scene-0001.jpg")
-    log = folder.run("models/scenes_tiny").err
-    assert "extracting 10 of 50 photos" in log
-    assert "is this very run, finished" in log  # the new photos are all in the test split
+    build("model")
+    assert computed == ["photo"] * 10  # and no training: they are all in the test split
 
     Image.new("RGB", (50, 40), "blue").save(images / "new 0.jpg")
     lines = (folder / "captions.csv").read_text().splitlines(True)
     (folder / "captions.csv").write_text("".join(lines[:-1]))
-    assert "extracting 1 of 49 photos" in folder.run(store).err
+    build("store")
+    assert (len(computed), len(Store(folder / "features/scenes/tiny.h5").names)) == (11, 49)
 
 
 def test_bad_input_stops_the_run_and_loses_nothing(folder):
@@ -120,7 +126,7 @@ def test_bad_input_stops_the_run_and_loses_nothing(folder):
     assert (folder / "models/scenes_tiny/weights.safetensors").exists()
 
     folder.set(datasets={"scenes": {"skip_bad_images": True}})
-    folder.run(REPORT)
+    build()
     assert folder.read(REPORT)["diagnostics"]["skipped_images"] == 1
 
 
@@ -146,13 +152,22 @@ def test_mistakes_end_the_run_while_it_is_planned(built, arguments, message):
     assert (result.code, message in result.err, result.jobs()) == (1, True, {})
 
 
+def test_a_job_on_a_cluster_finds_its_settings_from_its_output_alone(folder):
+    folder.set(models={"tuned": {"base": "tiny", "init_from": "models/scenes_tiny"}})
+    target = Plan(Catalog.here({})).job("model", {"dataset": "scenes", "model": "tuned-seed7"})
+    for job in [one for step in target.upstream for one in (step, *step.after)]:
+        wildcards = {name: str(value) for name, value in job.wildcards.items()}
+        wildcards |= {"key": job.key[:8]} if job.key[:8] in job.out.name else {}
+        assert Plan(Catalog.here({})).job(job.rule, wildcards).key == job.key
+
+
 def test_a_second_live_run_is_refused(folder):
     with filelock.FileLock(folder / ".snakemake/showtell.lock"):
         assert "another run is working" in folder.run("reports/scenes_tiny/val.json", ok=False).err
         assert "another run is working" in folder.command("clean", "--delete", ok=False).err
 
 
-def test_a_failed_rerun_keeps_the_model_and_clean_finds_what_it_left(folder):
+def test_a_failed_rerun_keeps_the_model_and_clean_finds_what_it_left(folder, cli):
     weights = folder / "models/scenes_tiny/weights.safetensors"
     before = weights.read_bytes()
     folder.set(models={"tiny": {"train": {"rate": 1e30}}})
@@ -160,9 +175,7 @@ def test_a_failed_rerun_keeps_the_model_and_clean_finds_what_it_left(folder):
     assert weights.read_bytes() == before
 
     def states(*options):
-        return [
-            line[:10].strip() for line in folder.command("clean", *options).out.splitlines()[:-1]
-        ]
+        return [line[:10].strip() for line in cli("clean", *options).out.splitlines()[:-1]]
 
     assert sorted(states()) == ["in use", "in use", "in use", "unfinished"]
     assert sorted(states("--delete", "--unfinished")) == ["deleted", "in use", "in use", "in use"]
@@ -170,9 +183,12 @@ def test_a_failed_rerun_keeps_the_model_and_clean_finds_what_it_left(folder):
     assert folder.run("-n", REPORT).jobs() == {}
     for output in ("features", "models"):
         shutil.rmtree(folder / output)
+    folder.set(extractors={"tiny": {"crop": {"size": 64}}})
     assert states("--delete") == ["deleted"] * 3
     assert list(folder.path.rglob("*.safetensors")) == []  # no link keeps the space
     assert folder.run("-n", "features/scenes/tiny.h5").jobs().keys() == {
+        "photos",
+        "weights",
         "crop",
         "extract_grid",
         "store",

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from support import NETWORKS, random_images, tiny_net
 
 from showtell.config.model import Constraints
-from showtell.devices import CPU
-from showtell.nets.interface import Captions, Images
+from showtell.datasets.words import BOS, EOS, PAD, UNK
+from showtell.hardware.devices import CPU
+from showtell.nets.protocol import Captions, Images
 from showtell.search.beam import beam_search
 from showtell.search.constraints import Constrained
 from showtell.search.ensemble import Ensemble
-from showtell.search.phrases import forms, worth_saying
-from showtell.text import BOS, EOS, PAD, UNK
+from showtell.search.phrases import detected_phrases, forms
 
 WORDS, STEPS = (4, 5, 6), 4
 EVERY_CAPTION = [
@@ -51,13 +51,24 @@ def test_beam_one_is_greedy(name, seed):
 def test_a_wide_beam_equals_exhaustive_search(name, seed, penalty):
     net, images = tiny_net(name, words=7, seed=seed), random_images(seed=seed)
     exact = log_probs(net, images, EVERY_CAPTION)
-    merit = exact / torch.tensor([len(caption) for caption in EVERY_CAPTION]) ** penalty
+    normalized = exact / torch.tensor([len(caption) for caption in EVERY_CAPTION]) ** penalty
     found = search(net, images, beam=len(EVERY_CAPTION), length_penalty=penalty)
-    for (best,), scores, merits in zip(found, exact, merit, strict=True):
-        assert merits[EVERY_CAPTION.index(best.ids)] == pytest.approx(float(merits.max()), abs=1e-4)
+    for (best,), scores, ranks in zip(found, exact, normalized, strict=True):
+        assert ranks[EVERY_CAPTION.index(best.ids)] == pytest.approx(float(ranks.max()), abs=1e-4)
         assert best.log_prob == pytest.approx(
             float(scores[EVERY_CAPTION.index(best.ids)]), abs=1e-4
         )
+
+
+@given(names, seeds, st.sampled_from([0, 1]), st.integers(2, 9))
+def test_the_n_best_are_those_of_exhaustive_search(name, seed, penalty, n):
+    net, images = tiny_net(name, words=7, seed=seed), random_images(seed=seed)
+    lengths = torch.tensor([len(caption) for caption in EVERY_CAPTION])
+    exact = log_probs(net, images, EVERY_CAPTION) / lengths**penalty
+    found = search(net, images, beam=len(EVERY_CAPTION), length_penalty=penalty, n_best=n)
+    for best, scores in zip(found, exact, strict=True):
+        ours = scores[[EVERY_CAPTION.index(one.ids) for one in best]]
+        torch.testing.assert_close(ours, scores.topk(n).values, atol=1e-4, rtol=0)
 
 
 @given(names, seeds, st.integers(1, 5))
@@ -66,17 +77,18 @@ def test_leaving_the_batch_early_changes_no_caption(name, seed, beam):
     batched = search(net, images, count=5, beam=beam, steps=7, explain=True)
     for i, (best,) in enumerate(batched):
         one = Images(images.features[i : i + 1], images.mask[i : i + 1])
-        (whole_beam,) = search(net, one, count=1, beam=beam, steps=7, every_beam=True)
+        (whole_beam,) = search(net, one, count=1, beam=beam, steps=7, n_best=beam)
         assert best.ids == whole_beam[0].ids
         assert [h.log_prob for h in whole_beam] == sorted(
             (h.log_prob for h in whole_beam), reverse=True
         )
         state = net.start(one, explain=True)
         replayed = [
-            net.step(state, torch.tensor([[w]])).notes["attention"] for w in [BOS, *best.ids[:-1]]
+            net.step(state, torch.tensor([[w]])).explanation["attention"]
+            for w in [BOS, *best.ids[:-1]]
         ]
         torch.testing.assert_close(
-            best.notes["attention"], torch.cat(replayed)[:, 0], atol=1e-4, rtol=0
+            best.explanation["attention"], torch.cat(replayed)[:, 0], atol=1e-4, rtol=0
         )
 
 
@@ -121,6 +133,7 @@ def test_constrained_search_equals_exhaustive_search(name, seed, wanted, needed)
 def test_constraints_come_from_the_best_distinct_classes():
     classes = ["person", "dog", "dog", "bench", "kite", "bus", "cat"]
     scores = [0.99, 0.7, 0.9, 0.8, 0.4, 0.6, 0.55]
-    assert worth_saying(classes, scores, Constraints(detector="detr")) == ["dog", "bench", "bus"]
+    detections = {"classes": [name.encode() for name in classes], "scores": scores}
+    assert [*detected_phrases(detections, Constraints(detector="detr"))] == ["dog", "bench", "bus"]
     assert forms("Wine Glass") == [("wine", "glass"), ("wine", "glasses")]
     assert forms("knife")[1] == ("knives",)

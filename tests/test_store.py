@@ -2,18 +2,19 @@ import base64
 import errno
 import fcntl
 import json
+import os
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from support import random_arrays, save_store
+from support import random_arrays, save_store, work
 
 from showtell import ShowtellError
 from showtell.config.data import Dataset
-from showtell.files import atomic, locked
+from showtell.io.files import atomic, locked
 from showtell.stages import extract, import_features
-from showtell.store import Store
+from showtell.vision.store import Store
 
 ARRAYS = dict(zip(("1", "2", "3"), random_arrays(), strict=True))
 
@@ -55,6 +56,17 @@ def test_a_failed_write_leaves_the_old_file():
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("x", "old")]
 
 
+def test_two_writers_leave_each_others_drafts_alone_and_list_no_folder(monkeypatch):
+    with monkeypatch.context() as patch:
+        for lister in ("scandir", "listdir"):
+            patch.delattr(os, lister)
+        with atomic(Path("x")) as slow:
+            slow.write_text("last")
+            with atomic(Path("x")) as quick:
+                quick.write_text("first")
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("x", "last")]
+
+
 @pytest.mark.filterwarnings("ignore:flock")
 def test_a_file_system_without_locks_works(monkeypatch):
     def unsupported(*_):
@@ -74,7 +86,7 @@ def tsv_row(key, array):
 def imported(source, skip=False):
     Path("c.csv").write_text("".join(f"COCO_val2014_00000000000{key}.jpg,x\n" for key in ARRAYS))
     settings = Dataset(captions="c.csv", skip_bad_images=skip)
-    import_features.run("set", "mine", [source], settings, [], [], Path("receipt.json"))
+    import_features.run(work(), "set", "mine", [source], settings, [], Path("receipt.json"))
     extract.store([Path("receipt.json")], Path("store.h5"))
     return Store(Path("store.h5"))
 

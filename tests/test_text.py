@@ -2,7 +2,7 @@ import pytest
 
 from showtell import ShowtellError
 from showtell.config.model import Text
-from showtell.text import SPECIALS, UNK, fit, join, tokenize
+from showtell.datasets.words import SPECIALS, UNK, fit, join, tokenize
 
 
 @pytest.mark.parametrize(

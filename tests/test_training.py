@@ -1,6 +1,7 @@
 import json
-import logging
 import os
+import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -9,27 +10,21 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import NETWORKS, save_store
+from support import NETWORKS, save_store, work
 
 from showtell import Captioner, ShowtellError
-from showtell.checkpoints import load_net
 from showtell.config.layers import merge
 from showtell.config.model import Model, Scst, Text, Train
-from showtell.files import write_json
-from showtell.folder import WEIGHTS, ModelFolder
+from showtell.io.files import write_json
+from showtell.model_folder.folder import WEIGHTS, ModelFolder
+from showtell.model_folder.weights import load_net
 from showtell.stages import tokens, train
 from showtell.training import loop, objectives
-from showtell.training.corpus import Batcher, Corpus, length_buckets
+from showtell.training.batches import Batcher, Corpus, length_buckets
 from showtell.training.schedule import learning_rate
 
+pytestmark = pytest.mark.usefixtures("logs")
 THINGS = ["dog", "cat", "bird", "fish"]
-
-
-@pytest.fixture(autouse=True)
-def _logs_reach_pytest(monkeypatch, caplog):
-    monkeypatch.setattr(logging.getLogger("showtell"), "propagate", True)
-    monkeypatch.setattr(logging.getLogger("showtell"), "handlers", [])
-    caplog.set_level(logging.INFO, "showtell")
 
 
 def features_of(number, seed=0):
@@ -54,19 +49,19 @@ def prepare(things=THINGS, origin=None):
     save_store(Path("store.h5"), {str(i): features_of(i, i) for i in range(40)})
 
 
-def xe(out, network="m2", save_seconds=1e9, vectors=None, **changes):
+def xe(out, network="m2", save_seconds=1e9, vectors=None, name="mine", **changes):
     recipe = {"epochs": 3, "batch": 16, "rate": 0.01, "average": 0.9, "precision": "float32"}
     settings = {"extractor": "x", "network": NETWORKS[network].model_dump(), "train": recipe}
     settings = Model(**merge(settings, changes))
     files = Path("tokens.json"), Path("store.h5"), vectors
-    train.xe(out, settings, *files, "cpu", save_seconds, Path(out))
+    train.xe(work(), out, name, settings, *files, "cpu", save_seconds, Path(out))
     return Path(out, WEIGHTS).read_bytes()
 
 
 def scst(out, origin, save_seconds=1e9, **changes):
     settings = Scst(**{"epochs": 2, "batch": 8, "beam": 3, "rate": 0.003} | changes)
     files = Path(origin), Path("tokens.json"), Path("store.h5")
-    train.scst(out, settings, *files, "cpu", save_seconds, Path(out))
+    train.scst(work(), out, "mine", settings, *files, "cpu", save_seconds, Path(out))
     return Path(out, WEIGHTS).read_bytes()
 
 
@@ -93,7 +88,8 @@ def test_training_learns_to_look(network, recipe):
     settings = NETWORKS[network].model_dump() | learnable
     recipe = {"epochs": 25, "patience": None} | recipe
     model = Model(extractor="x", network=settings, train={"batch": 16, "rate": 0.01} | recipe)
-    train.xe("set", model, Path("tokens.json"), Path("store.h5"), None, "cpu", 1e9, Path("model"))
+    files = Path("tokens.json"), Path("store.h5"), None
+    train.xe(work(), "set", "mine", model, *files, "cpu", 1e9, Path("model"))
     assert subjects("model") == THINGS
 
 
@@ -177,7 +173,7 @@ def test_a_nan_loss_names_its_step_and_keeps_the_best_weights(monkeypatch):
 def test_the_attention_penalty_is_refused_for_a_mesh_that_is_fine_tuned():
     prepare()
     xe("mesh", train={"epochs": 1})
-    with pytest.raises(ShowtellError, match="mesh is a Meshed-Memory Transformer"):
+    with pytest.raises(ShowtellError, match="the network of mesh takes no"):
         xe("tuned", "soft", init_from="mesh", train={"attention_penalty": 0.1})
 
 
@@ -214,6 +210,33 @@ def test_changed_captions_start_afresh_and_say_why(caplog):
     assert "differs in captions\n" in caplog.text
 
 
+def test_only_the_same_models_runs_are_compared(caplog):
+    prepare()
+    xe("model", train={"epochs": 1})
+    xe("model", name="another", train={"epochs": 2})
+    shutil.copytree("model", "first")
+    for rate in (0.1, 0.2):
+        xe("model", name="tuned", init_from="first", train={"epochs": 1, "rate": rate})
+    assert "afresh" not in caplog.text
+    assert re.findall("fine-tuning again.*differs in (.*)", caplog.text) == ["train.rate"]
+
+
+def test_too_few_positions_are_refused_before_training():
+    prepare()  # the longest caption has four words
+    network = NETWORKS["m2"].model_dump()
+    with pytest.raises(ShowtellError, match=r"positions for 4 .*text\.max_words needs 5"):
+        train_with(network | {"positions": 5})
+    train_with(network | {"positions": 6})
+    with pytest.raises(ShowtellError, match=r"positions for 5 .*scst\.steps needs 6"):
+        scst("tuned", "model", steps=6)
+
+
+def train_with(network):
+    settings = Model(extractor="x", network=network, train={"epochs": 1})
+    files = Path("tokens.json"), Path("store.h5"), None
+    train.xe(work(), "set", "mine", settings, *files, "cpu", 1e9, Path("model"))
+
+
 def test_newer_training_state_is_refused(monkeypatch):
     prepare()
     after_step(monkeypatch, 2, lambda _: os.kill(os.getpid(), signal.SIGTERM))
@@ -241,11 +264,13 @@ def test_fine_tuning_keeps_known_words_and_adds_new_ones():
 
 def test_frozen_vectors_let_a_model_say_a_word_that_it_never_saw():
     prepare()
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     words = [*THINGS, "a", "is", "here", "zebra"]
-    lines = [" ".join([word, *map(str, chance.normal(size=12))]) for word in words]
+    lines = [" ".join([word, *map(str, rng.normal(size=12))]) for word in words]
     Path("glove.txt").write_text("\r\n".join(["8 12", *lines]), encoding="utf-8-sig")
-    Path("receipt.json").write_text(json.dumps({"source": "glove.txt", "sha256": "0"}))
+    Path("receipt.json").write_text(
+        json.dumps({"vectors_source": "glove.txt", "vectors_sha256": None})
+    )
     xe("model", vectors=Path("receipt.json"), train={"epochs": 12})
     assert subjects("model") == THINGS
     folder = ModelFolder.open("model")
@@ -268,6 +293,15 @@ def test_a_grid_is_read_whole_where_regions_are_cut():
         assert caption.attention.shape[1] == rows
 
 
+def test_an_unmasked_network_on_a_backbone_opens():
+    prepare()
+    arrays = {str(i): np.ones((20, 6)) for i in range(40)}
+    save_store(Path("store.h5"), arrays, {"name": "x", "settings": {"backbone": "x"}})
+    xe("model", "unmasked", train={"epochs": 1})
+    (caption,) = Captioner.load("model").caption_features([arrays["0"]], attention=True)
+    assert caption.attention.shape[1] == 20
+
+
 def test_the_noam_rate_is_the_papers():
     rate = learning_rate(Train(schedule="noam", rate=1, warmup=10_000), total=10**6, width=512)
     assert [rate(100), rate(10_000), rate(40_000)] == pytest.approx(
@@ -282,7 +316,7 @@ def test_the_self_critical_rate_falls_over_the_whole_stage(monkeypatch):
 
     def step(self, batch):
         real(self, batch)
-        rates.append(self.course.optimizer.param_groups[0]["lr"])
+        rates.append(self.phase.optimizer.param_groups[0]["lr"])
 
     monkeypatch.setattr(loop.Trainer, "step", step)
     scst("tuned", "model", schedule="cosine", cross_entropy=0.1)  # 2 epochs of 4 steps

@@ -19,7 +19,7 @@ from showtell import Captioner
 from showtell.config.catalog import Catalog
 from showtell.metrics.cider import CiderD
 from showtell.metrics.tokens import plain_tokens
-from showtell.store import Store
+from showtell.vision.store import Store
 
 pytestmark = pytest.mark.slow
 PLAIN = ["bleu", "rouge", "cider"]
@@ -29,7 +29,7 @@ def serve_miniature_coco(data, server):
     """Laid out like COCO's, Karpathy's, Anderson's and nocaps' own files."""
     source = json.loads((data / "coco-mini/annotations/captions_val2017.json").read_text())
     splits = ["train"] * 6 + ["restval"] * 2 + ["val"] * 2 + ["test"] * 3
-    images, rows, chance = [], io.StringIO(), np.random.default_rng(0)
+    images, rows, rng = [], io.StringIO(), np.random.default_rng(0)
     for number, (image, split) in enumerate(zip(source["images"], splits, strict=False)):
         part = "train2014" if split == "train" else "val2014"
         name, photo = (
@@ -44,7 +44,7 @@ def serve_miniature_coco(data, server):
         ]
         names = {"filepath": part, "filename": name, "cocoid": image["id"], "imgid": number}
         images.append(names | {"split": split, "sentences": sentences})
-        arrays = (chance.random((10 + number, width), np.float32) for width in (4, 32))
+        arrays = (rng.random((10 + number, width), np.float32) for width in (4, 32))
         print(
             image["id"],
             1,

@@ -9,13 +9,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from showtell.decoding.photos import BATCH, PhotoWriter
-from showtell.decoding.writer import Caption
-from showtell.devices import pick_device
+from showtell.decoding.generator import Caption
+from showtell.decoding.photos import BATCH, PhotoCaptioner
 from showtell.errors import ShowtellError
-from showtell.folder import ModelFolder
-from showtell.streams import batched
-from showtell.vision.identity import essence
+from showtell.hardware.devices import pick_device
+from showtell.io.streams import batched
+from showtell.model_folder.folder import ModelFolder
 from showtell.vision.photos import Photo
 
 __all__ = ["Caption", "Captioner"]
@@ -25,7 +24,7 @@ class Captioner:
     """A trained model that captions photos or features. Make one with `load`."""
 
     def __init__(self, folder: ModelFolder, device: torch.device, precision: str) -> None:
-        self._model = PhotoWriter(folder, device, precision)
+        self._model = PhotoCaptioner(folder, device, precision)
 
     @classmethod
     def load(
@@ -60,30 +59,30 @@ class Captioner:
         must_say: Sequence[str] = (),
     ) -> list[Caption]:
         """One caption for each [L, D] array, from the extractor that the model was trained on."""
-        wished = self._model.wishes(must_say, beam)
-        members = self._model.writer.members
-        if len({(essence(m.card.extractor), m.card.features) for m in members}) > 1:
+        wanted = self._model.required(must_say, beam)
+        members = self._model.generator.members
+        if len({(m.card.extractor.weights_key, m.card.features) for m in members}) > 1:
             raise ShowtellError("this ensemble reads several extractors' features; give it photos.")
         checked = (self._checked(array, number) for number, array in enumerate(arrays))
         return [
             caption
             for batch in batched(checked, BATCH)
-            for caption in self._model.writer.write(
+            for caption in self._model.generator.generate(
                 [batch] * len(members),
                 beam=beam,
                 explain=attention,
-                wishes=[wished] * len(batch),
-                needed=len(wished),
+                required=[wanted] * len(batch),
+                needed=len(wanted),
             )
         ]
 
     def _checked(self, array: Any, number: int) -> np.ndarray:
         rows = np.asarray(array.float().cpu() if torch.is_tensor(array) else array, np.float32)
-        card = self._model.writer.members[0].card
+        card = self._model.generator.members[0].card
         if rows.ndim != 2 or not len(rows) or rows.shape[1] != card.features:
             raise ShowtellError(
                 f"array {number} has shape {list(rows.shape)}, but {self._model.folder.path} reads "
-                f"[rows, {card.features}] from '{card.extractor['name']}'."
+                f"[rows, {card.features}] from '{card.extractor.name}'."
             )
         if not np.isfinite(rows).all():
             raise ShowtellError(f"array {number} holds NaN or infinity.")

@@ -82,7 +82,9 @@ def parser() -> argparse.ArgumentParser:
     add = command("env", "workspace", "create a conda environment under .conda/").add_argument
     add("name", choices=("detectron2", "java"))
 
-    add = command("clean", "clean", "list the saved work that nothing uses any more").add_argument
+    add = command(
+        "clean", "clean", "list the saved work that no target needs any more"
+    ).add_argument
     add("--delete", action="store_true", help="and delete it")
     add("--unfinished", action="store_true", help="count runs that could still go on as unused")
     return top
@@ -101,7 +103,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     warnings.filterwarnings("ignore", module="PIL")  # its limits and EXIF remarks; we have ours
     warnings.filterwarnings("ignore", "pkg_resources is deprecated|torch.meshgrid")  # detectron2's
 
-    from showtell.progress import start_logging
+    from showtell.io.progress import start_logging
 
     start_logging()
     with exit_on_error():

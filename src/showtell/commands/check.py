@@ -7,10 +7,10 @@ from collections import Counter
 from showtell.config.catalog import Catalog
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import Manifest, build_manifest
+from showtell.datasets.words import fit, tokenize
 from showtell.errors import listing, refuse
-from showtell.machine import usable_cpus
-from showtell.text import fit, tokenize
-from showtell.vision.survey import inspect_photos
+from showtell.hardware.machine import usable_cpus
+from showtell.vision.inspection import bad_photos
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,8 @@ def check(captions: list[str], images: list[str], model: str, language: str, dum
     records = manifest.records
     problems = list(records.problems)
     if images:
-        problems += inspect_photos(manifest, images, {}, usable_cpus())[1]
+        names = [item.name for item in manifest.items]
+        problems += bad_photos(names, manifest.paths, images, usable_cpus()).values()
     if dump:
         for image, caption, _ in records.captions:
             if caption:

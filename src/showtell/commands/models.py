@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from showtell.authors import import_checkpoint
 from showtell.errors import ShowtellError
+from showtell.model_folder.authors import import_checkpoint
 
 
 def import_m2(checkpoint: Path, vocab: Path, out: Path) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 
 from showtell.datasets.pairing import read_predictions, read_references
 from showtell.errors import ShowtellError, some
-from showtell.files import check_format, read_json, write_json
+from showtell.io.files import read_json, write_json
+from showtell.io.formats import REPORT
 from showtell.metrics import scores as scoring
 
 log = logging.getLogger(__name__)
@@ -56,8 +57,7 @@ def score(
 
 def show(reports: list[Path]) -> None:
     for path in reports:
-        report = read_json(path)
-        check_format(report.get("format") if isinstance(report, dict) else None, path)
+        report = REPORT.upgrade(read_json(path), path)
         print(f"\n{path}\n{_table(report)}")
         if (predictions := path.with_suffix("") / "predictions.json").exists():
             for one in read_json(predictions)[:3]:

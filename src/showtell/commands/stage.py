@@ -1,6 +1,5 @@
-"""How a Snakemake rule calls its stage: `stage NAME JSON --log FILE --key value…`."""
+"""How a Snakemake rule calls its stage: `stage NAME JSON --log FILE --threads N`."""
 
-import inspect
 import json
 import os
 import typing
@@ -10,34 +9,41 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from showtell.machine import MOVED, move_to, usable_cpus
-from showtell.progress import start_logging
+from showtell.cache.records import Record, Work
+from showtell.hardware.machine import MOVED, move_to, usable_cpus
+from showtell.io.progress import start_logging
 
 
 def stage(arguments: list[str]) -> None:
-    """The JSON holds the settings that the rule is cached on; the flags, its files and hardware."""
-    name, settings, *flags = arguments
-    given: dict[str, list[str]] = {}
-    for flag in flags:
-        if flag.startswith("--"):
-            values = given.setdefault(flag[2:].replace("-", "_"), [])
-        else:
-            values.append(flag)
-    if (python := given.pop("python", [])) and MOVED not in os.environ:
-        move_to(python[0])
-    start_logging(Path(given.pop("log")[0]))
+    name, text, _, log, _, wanted = arguments
+    call = json.loads(text)
+    if (python := call["arguments"].get("python")) and MOVED not in os.environ:
+        move_to(python)
+    start_logging(Path(log))
     # Before torch and NumPy load: `--cores 8` on two cores must not start eight threads.
-    threads = min(int(given.pop("threads", ["1"])[0]), usable_cpus())
+    threads = min(int(wanted), usable_cpus())
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(threads)
+    run_stage(name, call, threads)
 
+
+def run_stage(name: str, call: dict[str, Any], threads: int) -> None:
+    """Do a job as `Plan.call` describes it, and leave its record."""
+    record = Record(**call["record"])
+
+    def read_sources() -> None:
+        for label, source in call["sources"].items():
+            read = import_module("showtell.planning.sources").read_source
+            record.sources[label] = record.sources.get(label) or read(source)
+
+    read_sources()  # first, so that an edit while the stage runs outdates its result
+    work = Work(record, [*map(Path, call["reads"])], [*map(Path, call["outputs"])])
     module, _, function = name.partition(".")
     run = getattr(import_module(f"showtell.stages.{module}"), function or "run")
-    types = typing.get_type_hints(run)
-    options: dict[str, Any] = json.loads(settings)
-    del options["revision"]
-    for key, values in given.items():
-        options[key] = values if typing.get_origin(types[key]) is list else next(iter(values), None)
-    if "threads" in inspect.signature(run).parameters:
-        options["threads"] = threads
-    run(**{key: TypeAdapter(types[key]).validate_python(value) for key, value in options.items()})
+    types, given = typing.get_type_hints(run), call["arguments"] | {"threads": threads}
+    values = {
+        key: TypeAdapter(types[key]).validate_python(given[key]) for key in types.keys() & given
+    }
+    run(**values, **{"work": work} if "work" in types else {})
+    read_sources()  # those that it has fetched
+    work.finish()

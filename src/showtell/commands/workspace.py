@@ -7,21 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from showtell.download import is_url
+from showtell.cache.paths import output
 from showtell.errors import ShowtellError
-from showtell.files import project_folder, read_json, write_bytes
-from showtell.weights import is_hub_name, locate
+from showtell.io.files import project_folder, read_json, write_bytes
 
 # Every rule that does not use the network is one of these, or comes after one.
-FIRST_WORK = (
-    "scenes",
-    "captions",
-    "photos",
-    "import_features",
-    "same_words",
-    "same_features",
-    "model",
-)
+FIRST_WORK = "scenes captions photos import_features same_words same_features model".split()
 
 log = logging.getLogger(__name__)
 
@@ -47,18 +38,10 @@ def run(arguments: list[str]) -> None:
 
 
 def fetch(arguments: list[str]) -> None:
-    if (receipt := Path("work/spice.json")).exists() and not read_json(receipt)["jars"]:
+    if (receipt := output("spice_jars")).exists() and not read_json(receipt)["jars"]:
         receipt.unlink()  # they could not be had last time
-    _refill_cache()
+        arguments = [str(receipt), *arguments]
     run([*arguments, "--cores", "2", "--omit-from", *FIRST_WORK])
-
-
-def _refill_cache() -> None:
-    """Snakemake goes by the receipts, which outlive a cache that has been cleared."""
-    for pattern, key in (("weights/*.json", "weights"), ("vectors/*.json", "source")):
-        for source in (read_json(receipt)[key] for receipt in Path("work").glob(pattern)):
-            if is_url(source) or is_hub_name(source):
-                locate(source)
 
 
 def env(name: str) -> None:

@@ -98,20 +98,22 @@ class Catalog:
         except ValidationError as error:
             raise ShowtellError("\n".join(explain(error, section, f"{kind}.{name}"))) from None
 
-    def _entry(self, kind: str, name: str, dataset: str, heirs: tuple[str, ...]) -> dict[str, Any]:
+    def _entry(
+        self, kind: str, name: str, dataset: str, derived: tuple[str, ...]
+    ) -> dict[str, Any]:
         """An entry's own settings, laid over those of its base."""
-        if name in heirs:
+        if name in derived:
             raise ShowtellError(f"{kind}.{name}: its `base:` leads back to itself")
         entries = [layer[kind][name] or {} for layer in self.layers if name in layer.get(kind, {})]
         if not entries:
             if kind == "models" and (seeded := re.fullmatch(r"(.+)-seed(\d+)", name)):
-                return self._entry(kind, seeded[1], dataset, heirs) | {"seed": seeded[2]}
-            place = f"{kind}.{heirs[-1]}.base: " if heirs else ""
+                return self._entry(kind, seeded[1], dataset, derived) | {"seed": seeded[2]}
+            place = f"{kind}.{derived[-1]}.base: " if derived else ""
             raise ShowtellError(f"{place}no '{name}' in {kind}; {suggest(name, self.names(kind))}")
         if not all(isinstance(entry, Mapping) for entry in entries):
             raise ShowtellError(f"{kind}.{name}: expected `key: value` settings under it")
         bases = [str(entry["base"]) for entry in entries if entry.get("base", name) != name]
-        merged = self._entry(kind, bases[-1], dataset, (*heirs, name)) if bases else {}
+        merged = self._entry(kind, bases[-1], dataset, (*derived, name)) if bases else {}
         for entry in entries:
             own = {key: value for key, value in entry.items() if key != "base"}
             special = own.pop("per_dataset", {}) if kind == "models" else {}
@@ -144,8 +146,8 @@ class Catalog:
 
     def _references(self, kind: str, name: str) -> Iterator[tuple[str, str, str]]:
         """The other entries that this one names, as (key, their kind, their name)."""
-        if kind == "datasets" and (teacher := self.dataset(name).train_on):
-            yield ".train_on", "datasets", teacher
+        if kind == "datasets" and (training_dataset := self.dataset(name).train_on):
+            yield ".train_on", "datasets", training_dataset
         if kind == "compare":
             yield "", "datasets", name
             yield from ((".models", "models", m) for m in self.comparison(name).models)

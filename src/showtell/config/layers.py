@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from showtell.errors import ShowtellError
-from showtell.files import read_text
+from showtell.io.files import read_text
 
 MAX_SETTINGS_BYTES = 1 << 20
 

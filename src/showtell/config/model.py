@@ -1,6 +1,6 @@
 """Settings of a model: its network, words, two training stages and search."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,6 +15,7 @@ Beam = Annotated[int, Field(ge=1, le=MAX_BEAM)]
 
 
 class Attend(Section):
+    takes_attention_penalty: ClassVar[bool] = True
     kind: Literal["attend"] = "attend"
     """Show, Attend and Tell."""
     attention: Literal["soft", "hard"] = "soft"
@@ -32,8 +33,12 @@ class Attend(Section):
     normalize: bool = False
     """Layer-normalise each row first, which the paper does not."""
 
+    def with_all_rows(self) -> Self:
+        return self.model_copy(update={"rows": None})
+
 
 class Meshed(Section):
+    takes_attention_penalty: ClassVar[bool] = False
     kind: Literal["meshed"] = "meshed"
     """The Meshed-Memory Transformer."""
     width: Count = 512
@@ -60,6 +65,9 @@ class Meshed(Section):
     """Pad to `rows` with zeros and attend to them, as the authors' checkpoints expect."""
     positions: Count = MAX_STEPS + 1
     """Rows of the position table."""
+
+    def with_all_rows(self) -> Self:
+        return self.model_copy(update={"rows": None, "unmasked": False})  # nothing is padded
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -187,7 +195,7 @@ class Decode(Section):
     """Force detected objects into the caption."""
 
 
-Network = Annotated[Attend | Meshed, Field(discriminator="kind")]
+NetworkSettings = Annotated[Attend | Meshed, Field(discriminator="kind")]
 
 
 class Model(Section):
@@ -195,7 +203,7 @@ class Model(Section):
     """Whose features it reads."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """`{model}-seed7` sets it to 7."""
-    network: Network | None = None
+    network: NetworkSettings | None = None
     """One of the two networks."""
     word_vectors: str | None = None
     """Frozen word vectors: a GloVe-format file or URL, or a Hugging Face text model."""
@@ -222,6 +230,10 @@ class Model(Section):
             raise ValueError("give it a `base:`, such as m2-small, or a `network:`")
         if not (self.extractor or self.ensemble):
             raise ValueError("give it an `extractor:`")
-        if self.train.attention_penalty and isinstance(self.network, Meshed):
+        if (
+            self.train.attention_penalty
+            and self.network
+            and not self.network.takes_attention_penalty
+        ):
             raise ValueError("train.attention_penalty belongs to Show, Attend and Tell")
         return self

@@ -34,10 +34,6 @@ class Section(BaseModel):
         """These settings as plain data, for a stage that reads no others."""
         return self.model_dump(mode="json", include=set(keys))
 
-    def departures(self) -> dict[str, Any]:
-        """From the defaults. Saved work is keyed by these, so a new setting orphans none of it."""
-        return self.model_dump(mode="json", exclude_defaults=True)
-
 
 def sections_in(annotation: Any) -> Iterator[type[Section]]:
     if isinstance(annotation, type) and issubclass(annotation, Section):

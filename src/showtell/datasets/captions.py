@@ -12,7 +12,7 @@ from showtell.datasets.records import Records
 from showtell.datasets.rows import text_rows, workbook_rows
 from showtell.datasets.tables import layout, read_table
 from showtell.errors import ShowtellError
-from showtell.files import check_size, read_text
+from showtell.io.files import check_size, read_text
 
 _STARTS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]"])')
 

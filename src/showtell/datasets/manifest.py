@@ -14,7 +14,7 @@ from showtell.datasets.names import Finder, clean_name, list_photos
 from showtell.datasets.published import NEVER_PUBLISHED, Sources, find_published, layouts
 from showtell.datasets.records import Entry, Record, Records
 from showtell.errors import ShowtellError, refuse, some
-from showtell.files import read_text
+from showtell.io.files import read_text
 
 
 @dataclass(slots=True)
@@ -112,9 +112,13 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
     return Manifest(kept, records, found, len(items) - len(kept))
 
 
-def locate_photos(manifest: Manifest, folders: Sequence[str]) -> None:
+def photo_folders(settings: Dataset, downloaded: Sequence[str]) -> list[str]:
+    return settings.images or [*filter(None, [settings.root]), *downloaded]
+
+
+def locate_photos(manifest: Manifest, settings: Dataset, downloaded: Sequence[str]) -> None:
     """Find a published set's photos at any depth. Copies of one photo are not ambiguous."""
-    paths = list_photos(folders)
+    paths = {} if settings.images else list_photos(photo_folders(settings, downloaded))
     finder = Finder(paths)
     for item in manifest.items:
         found = finder.find(item.name) or finder.find(Path(item.name).name)

@@ -13,7 +13,7 @@ from showtell.datasets.columns import BARE_ID, IMAGE_CELL, by_heading
 from showtell.datasets.names import SUFFIXES
 from showtell.datasets.records import cell_text
 from showtell.errors import ShowtellError
-from showtell.files import MAX_TEXT_BYTES
+from showtell.io.files import MAX_TEXT_BYTES
 
 DELIMITERS = "\t|;,"
 SAMPLE = 100  # rows that the layout is told from

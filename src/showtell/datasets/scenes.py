@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from showtell.files import write_json
+from showtell.io.files import write_json
 
 SIZE = 224
 COLOURS = {
@@ -41,19 +41,17 @@ def _draw_shape(pen: ImageDraw.ImageDraw, thing: str, x: float, y: float, r: flo
 
 def generate(folder: Path, count: int) -> None:
     """Write photos and Karpathy-format captions. No scene occurs twice."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     things = [f"{colour} {shape}" for colour in COLOURS for shape in SHAPES]
     scenes = list(itertools.product(itertools.permutations(things, 2), ARRANGEMENTS))
     (folder / "images").mkdir(parents=True)
     images = []
-    for number, ((a, b), arrangement) in enumerate(chance.sample(scenes, count)):
+    for number, ((a, b), arrangement) in enumerate(rng.sample(scenes, count)):
         forth, back, place_a, place_b, *centres = arrangement
-        image = Image.new("RGB", (2 * SIZE,) * 2, tuple(chance.randint(228, 255) for _ in "rgb"))
+        image = Image.new("RGB", (2 * SIZE,) * 2, tuple(rng.randint(228, 255) for _ in "rgb"))
         for thing, centre in zip((a, b), centres, strict=True):
-            x, y = (image.width * (part + chance.uniform(-0.04, 0.04)) for part in centre)
-            _draw_shape(
-                ImageDraw.Draw(image), thing, x, y, image.width * chance.uniform(0.13, 0.18)
-            )
+            x, y = (image.width * (part + rng.uniform(-0.04, 0.04)) for part in centre)
+            _draw_shape(ImageDraw.Draw(image), thing, x, y, image.width * rng.uniform(0.13, 0.18))
         name = f"scene-{number:04}.jpg"
         image.reduce(2).save(folder / "images" / name, quality=92)
         captions = (

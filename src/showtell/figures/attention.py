@@ -9,10 +9,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from showtell.config.model import Attend
-from showtell.decoding.writer import Caption
-from showtell.files import write_bytes
-from showtell.folder import Card
+from showtell.io.files import write_bytes
 
 Style = Literal["smooth", "cell", "boxes"]
 PANEL = 320  # pixels on a panel's long side
@@ -21,11 +18,8 @@ DIM = 0.25  # how bright the photo stays where the model does not look
 MOST_BOXES = 3
 
 
-def style_of(card: Card) -> Style:
-    network = card.settings.network
-    if isinstance(network, Attend) and network.attention == "hard":
-        return "cell"
-    return "smooth" if card.extractor.get("settings", {}).get("backbone") else "boxes"
+def style_of(hard_attention: bool, grid: bool) -> Style:
+    return "cell" if hard_attention else "smooth" if grid else "boxes"
 
 
 def thumbnail(photo: Image.Image, side: int = PANEL) -> Image.Image:
@@ -34,7 +28,7 @@ def thumbnail(photo: Image.Image, side: int = PANEL) -> Image.Image:
     return photo.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
 
 
-def light(
+def heatmap(
     weights: np.ndarray, boxes: np.ndarray, size: tuple[int, int], style: Style
 ) -> Image.Image:
     """A grey map of one word's attention, brightest at its peak.
@@ -67,7 +61,7 @@ def overlay(
     photo: Image.Image, weights: np.ndarray, boxes: np.ndarray, style: Style
 ) -> Image.Image:
     dimmed = photo.point(lambda value: round(value * DIM))
-    panel = Image.composite(photo, dimmed, light(weights, boxes, photo.size, style))
+    panel = Image.composite(photo, dimmed, heatmap(weights, boxes, photo.size, style))
     if style == "boxes":
         for row in np.argsort(-weights)[:MOST_BOXES]:
             width = max(1, round(3 * weights[row] / weights.max()))
@@ -77,21 +71,23 @@ def overlay(
     return panel
 
 
-def write_figure(photo: Image.Image, caption: Caption, style: Style, out: Path) -> None:
+def write_figure(
+    photo: Image.Image,
+    words: list[str],
+    attention: np.ndarray,
+    boxes: np.ndarray,
+    style: Style,
+    out: Path,
+) -> None:
     """The photo, then a panel for each word, as in Show, Attend and Tell."""
     from matplotlib.figure import Figure
 
-    assert caption.attention is not None
-    assert caption.boxes is not None
     small = thumbnail(photo)
-    panels = [
-        small,
-        *(overlay(small, weights, caption.boxes, style) for weights in caption.attention),
-    ]
+    panels = [small, *(overlay(small, weights, boxes, style) for weights in attention)]
     rows = math.ceil(len(panels) / 6)
     columns, shape = math.ceil(len(panels) / rows), np.clip(small.height / small.width, 0.3, 1.5)
     figure = Figure((1.7 * columns, (1.7 * shape + 0.3) * rows), layout="constrained")
-    for number, (word, panel) in enumerate(zip(["", *caption.words], panels, strict=True), 1):
+    for number, (word, panel) in enumerate(zip(["", *words], panels, strict=True), 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.imshow(panel)
         axes.set_title(word, fontsize=12, parse_math=False)

@@ -1,17 +1,16 @@
 """Which test images a page shows, and what it needs of each."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from showtell.decoding.writer import Caption
-from showtell.figures.attention import DIM, Style, light, thumbnail
+from showtell.figures.attention import DIM, Style, heatmap, thumbnail
 from showtell.figures.html import picture
-from showtell.files import read_json
+from showtell.io.files import read_json
 from showtell.vision.photos import load_photo
 
 EACH = 8
@@ -37,21 +36,21 @@ def photo_paths(photos: Path | None) -> dict[str, str]:
 
 
 def shown_photo(path: str | None) -> Image.Image:
-    """Imported features come without photos; their boxes then light a blank."""
+    """Imported features come without photos; their attention is drawn on a blank."""
     return thumbnail(load_photo(path) if path else Image.new("RGB", (4, 3), "#c9ced6"), PHOTO_SIDE)
 
 
-def words_with_shades(caption: Caption, photo: Image.Image, style: Style) -> list[dict[str, Any]]:
-    """A shade is black, and clear where the model looked."""
-    assert caption.attention is not None
-    assert caption.boxes is not None
-    size, words = thumbnail(photo, SHADE_SIDE).size, []
-    for i, word in enumerate(caption.words):
+def words_with_shades(
+    words: list[str], arrays: Mapping[str, np.ndarray], photo: Image.Image, style: Style
+) -> list[dict[str, Any]]:
+    """From a caption's attention, boxes and gates. A shade is clear where the model looked."""
+    size, shown = thumbnail(photo, SHADE_SIDE).size, []
+    for i, word in enumerate(words):
         shade = None
         if i < MOST_WORDS:
-            lit = np.asarray(light(caption.attention[i], caption.boxes, size, style))
+            lit = np.asarray(heatmap(arrays["attention"][i], arrays["boxes"], size, style))
             cover = Image.fromarray(((255 - lit) * (1 - DIM)).astype(np.uint8) & 0xFC)
             shade = picture(Image.merge("LA", [Image.new("L", size), cover]), "png")
-        gates = [] if caption.gates is None else caption.gates[i].astype(float).round(2).tolist()
-        words.append({"text": word, "shade": shade, "gates": gates})
-    return words
+        gates = arrays["gates"][i].astype(float).round(2).tolist() if "gates" in arrays else []
+        shown.append({"text": word, "shade": shade, "gates": gates})
+    return shown

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from showtell.files import FORMAT
+from showtell.datasets.words import has_unspaced
+from showtell.io.formats import REPORT
 from showtell.metrics.diagnostics import diagnose
 from showtell.metrics.java import NO_JAVA, find_java
 from showtell.metrics.meteor import meteor, meteor_counts
@@ -18,7 +19,6 @@ from showtell.metrics.ngrams import bleu, bleu_counts, cider_counts, rouge_count
 from showtell.metrics.spice import NoJars, spice_counts
 from showtell.metrics.statistic import Statistic, mean_of
 from showtell.metrics.tokens import plain_tokens, ptb_tokens
-from showtell.text import has_unspaced
 
 # Each reported name, with the scorer whose counts it is made from and the rule that makes it.
 REPORTED: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
@@ -50,7 +50,7 @@ class Scores:
     def report(self) -> dict[str, Any]:
         found, sums = statistics(self.counts), self.counts.get("bleu")
         return {
-            "format": FORMAT,
+            "format": REPORT.number,
             "images": len(self.captions),
             "metrics": {name: found[name].value if name in found else None for name in REPORTED},
             "unavailable": {

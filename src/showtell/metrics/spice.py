@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from showtell.download import download, file_name, is_url, unpack
 from showtell.errors import ShowtellError
-from showtell.files import cache_folder, locked, publish, remove
+from showtell.io.download import download, file_name, is_url, unpack
+from showtell.io.files import cache_folder, locked, publish, remove
 from showtell.metrics.java import jar, java_version, run_java
 from showtell.metrics.statistic import mean_counts
 
@@ -37,7 +37,7 @@ class NoJars(ShowtellError):
     pass
 
 
-def spice_jars() -> list[Path]:
+def spice_jars(fetch: bool = True) -> list[Path]:
     """Fetch what is missing. SHOWTELL_CORENLP may name a folder with the jars, or the zip's URL."""
     cache, source = cache_folder() / "spice", os.environ.get("SHOWTELL_CORENLP", "")
     folders = [cache, jar("spice/lib")]
@@ -51,7 +51,7 @@ def spice_jars() -> list[Path]:
     causes = []
     # Maven first, unless told otherwise: Stanford's server is less reliable.
     for way in ("zip", "maven") if is_url(source) else ("maven", "zip"):
-        if all(map(find, CORENLP if way == "zip" else wanted)):
+        if not fetch or all(map(find, CORENLP if way == "zip" else wanted)):
             continue
         log.info("fetching SPICE's jars into %s (up to 400 MB, once)", cache)
         try:

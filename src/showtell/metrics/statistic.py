@@ -24,10 +24,10 @@ class Statistic(NamedTuple):
 
     def _resampled(self, seed: int) -> np.ndarray:
         """One seed draws the same images for every metric and system."""
-        chance, images = np.random.default_rng(seed), len(self.counts)
+        rng, images = np.random.default_rng(seed), len(self.counts)
         sums = []
         for _ in range(RESAMPLES // _CHUNK):
-            draws = chance.integers(images, size=(_CHUNK, images))
+            draws = rng.integers(images, size=(_CHUNK, images))
             sums.append(
                 np.stack([np.bincount(row, minlength=images) for row in draws]) @ self.counts
             )
@@ -40,10 +40,10 @@ class Statistic(NamedTuple):
     def against(self, baseline: "Statistic", seed: int = 0) -> dict[str, Any]:
         """The difference, its interval, and a two-sided p by swapping the systems' captions."""
         observed = self.value - baseline.value
-        chance, gap = np.random.default_rng(seed), baseline.counts - self.counts
+        rng, gap = np.random.default_rng(seed), baseline.counts - self.counts
         extreme = 0
         for _ in range(SHUFFLES // _CHUNK):
-            moved = chance.integers(2, size=(_CHUNK, len(gap))) @ gap
+            moved = rng.integers(2, size=(_CHUNK, len(gap))) @ gap
             ours, theirs = self.counts.sum(0) + moved, baseline.counts.sum(0) - moved
             extreme += (
                 abs(self.combine(ours) - self.combine(theirs)) >= abs(observed) - 1e-12

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from showtell.datasets.words import tokenize
 from showtell.metrics.java import jar, one_line_each
-from showtell.text import tokenize
 
 # pycocoevalcap's list. It spells brackets in capitals, so `-lrb-` survives it.
 _PUNCTUATION = {"''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"}

@@ -1,12 +1,12 @@
-"""Show, Attend and Tell (Xu et al., 2015). Shapes are named in `interface`."""
+"""Show, Attend and Tell (Xu et al., 2015), with its equation numbers. Shapes are in `protocol`."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from showtell.config.model import Attend
-from showtell.nets.interface import Captions, Forced, Images, Step, follow
+from showtell.config.model import MAX_STEPS, Attend
+from showtell.nets.protocol import Captions, Images, Step, TeacherForced, follow
 from showtell.nets.words import LearnedWords, make_words
 
 
@@ -22,11 +22,12 @@ class State:
 
 class ShowAttendTell(nn.Module):
     def __init__(
-        self, settings: Attend, features: int, words: int, vector_width: int | None = None
+        self, settings: Attend, features: int, words: int, vector_width: int | None, glimpse: str
     ) -> None:
         super().__init__()
-        self.settings = settings
-        self.glimpse = "expectation"  # where hard attention looks while decoding
+        self.rows, self.width, self.max_steps = settings.rows, settings.lstm, MAX_STEPS
+        self.hard_attention = settings.attention == "hard"
+        self.glimpse = glimpse  # where hard attention looks while decoding
         width, lstm, inner = settings.embedding, settings.lstm, settings.attention_width
         self.words = make_words(words, width, vector_width, bias=True)
         self.normalize = nn.LayerNorm(features) if settings.normalize else nn.Identity()
@@ -65,28 +66,31 @@ class ShowAttendTell(nn.Module):
         Images marked in `sample`[B] look at one row; the others take the expectation.
         """
         gates, query, beta = self.from_hidden(state.hidden).split(self.parts, -1)
+        # Eqs. (4) and (5)
         energy = (state.keys[:, None] + query[:, :, None]).tanh_() @ self.energy  # [B, K, L]
         weights = alpha = energy.float().masked_fill(~state.mask[:, None], -torch.inf).softmax(-1)
         if sample is not None:
-            # The largest alpha_i / Exp(1) is a draw from Multinoulli(alpha).
+            # The largest alpha_i / Exp(1) is a draw from Multinoulli(alpha), eq. (8).
             race = alpha if argmax else alpha / torch.empty_like(alpha).exponential_().add_(1e-20)
             chosen = torch.zeros_like(alpha).scatter_(-1, race.argmax(-1, keepdim=True), 1)
             weights = torch.where(sample[:, None, None], chosen, alpha)
-        context = weights.to(state.rows.dtype) @ state.rows  # [B, K, D]
-        if self.settings.attention == "soft":
+        context = weights.to(state.rows.dtype) @ state.rows  # [B, K, D], eq. (9) or (13)
+        if not self.hard_attention:
             context = beta.sigmoid() * context
 
-        gates = gates + word_gates + self.from_context(context)
+        gates = gates + word_gates + self.from_context(context)  # eq. (1)
         write, forget, show, content = gates.float().chunk(4, -1)
-        state.cell = forget.sigmoid() * state.cell + write.sigmoid() * content.tanh()
-        state.hidden = (show.sigmoid() * state.cell.tanh()).to(gates.dtype)
+        state.cell = forget.sigmoid() * state.cell + write.sigmoid() * content.tanh()  # eq. (2)
+        state.hidden = (show.sigmoid() * state.cell.tanh()).to(gates.dtype)  # eq. (3)
         return context, alpha, weights
 
     def _logits(self, embedded: Tensor, hidden: Tensor, context: Tensor) -> Tensor:
         mixed = embedded + self.deep_output(torch.cat([self.dropout(hidden), context], -1))
-        return self.words.score(self.dropout(mixed.tanh()))
+        return self.words.score(self.dropout(mixed.tanh()))  # eq. (7)
 
-    def forward(self, images: Images, captions: Captions, sample: Tensor | None = None) -> Forced:
+    def forward(
+        self, images: Images, captions: Captions, sample: Tensor | None = None
+    ) -> TeacherForced:
         """Only the recurrence runs word by word; what comes before and after it runs at once."""
         state = self.start(images)
         copies = (-1, captions.inputs.size(1), -1)
@@ -103,11 +107,11 @@ class ShowAttendTell(nn.Module):
         if sample is not None:
             sampled = captions.pack(sample[:, None, None].expand(captions.inputs.shape))
             chosen = (weights * alpha).sum(-1).log() * sampled
-        return Forced(self._logits(embedded, hidden, context), alpha, chosen)
+        return TeacherForced(self._logits(embedded, hidden, context), alpha, chosen)
 
     def step(self, state: State, words: Tensor) -> Step:
         embedded = self.words.embed(words)
-        one_row = self.settings.attention == "hard" and self.glimpse != "expectation"
+        one_row = self.hard_attention and self.glimpse != "expectation"
         sample = state.mask.new_ones(len(words)) if one_row else None
         context, _, weights = self._advance(
             state, self.from_word(embedded), sample, self.glimpse == "argmax"

@@ -1,6 +1,6 @@
-"""The Meshed-Memory Transformer (Cornia et al., 2020). Shapes are named in `interface`.
+"""The Meshed-Memory Transformer (Cornia et al., 2020), with its equation numbers.
 
-Here also: d the width, H heads of width e, and S the encoder levels that a decoder layer reads.
+Shapes are in `protocol`; also d the width, H heads of width e, and S the levels that a layer reads.
 """
 
 from dataclasses import dataclass, field
@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from showtell.compute import attend
 from showtell.config.model import Meshed
-from showtell.nets.interface import Captions, Forced, Images, Step, follow
+from showtell.hardware.kernels import attend
+from showtell.nets.protocol import Captions, Images, Step, TeacherForced, follow
 from showtell.nets.words import make_words
 
 
@@ -60,11 +60,11 @@ class FeedForward(nn.Module):
         self.add = AddNorm(settings.feedforward, settings)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.add(x, self.dropout(self.inner(x).relu_()))
+        return self.add(x, self.dropout(self.inner(x).relu_()))  # eq. (4)
 
 
 class EncoderLayer(nn.Module):
-    """Self-attention whose keys and values are extended by learned memory."""
+    """Self-attention whose keys and values are extended by learned memory, eq. (3)."""
 
     def __init__(self, settings: Meshed) -> None:
         super().__init__()
@@ -84,7 +84,7 @@ class EncoderLayer(nn.Module):
             value = torch.cat([value, slots**0.5 * values], 2)
             mask = nn.functional.pad(mask, (0, slots), value=True)
         attended = attend(query, key, value, mask[:, None, None])
-        return self.feed_forward(self.add(x, join_heads(attended)))
+        return self.feed_forward(self.add(x, join_heads(attended)))  # eq. (5)
 
 
 @dataclass
@@ -97,6 +97,8 @@ class Cache:
 
 
 class DecoderLayer(nn.Module):
+    """Masked self-attention, meshed cross-attention and feed-forward, eq. (9)."""
+
     def __init__(self, settings: Meshed, number: int) -> None:
         super().__init__()
         self.heads, self.connection, width = settings.heads, settings.connection, settings.width
@@ -148,8 +150,8 @@ class DecoderLayer(nn.Module):
         return join_heads(attended).unflatten(-1, (len(self.levels), -1))
 
     def _mesh(self, y: Tensor, seen: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Weigh what y[…, d] has seen[…, S, d] at each level."""
-        branches = self.add_image(y[..., None, :], seen)  # C_i
+        """Weigh what y[…, d] has seen[…, S, d] at each level, eqs. (6) and (8)."""
+        branches = self.add_image(y[..., None, :], seen)  # C_i of eq. (7)
         if not self.gates:
             return self.feed_forward(branches.squeeze(-2)), None
         pairs = zip(self.gates, branches.unbind(-2), strict=True)
@@ -174,7 +176,12 @@ class MeshedMemory(nn.Module):
         self, settings: Meshed, features: int, words: int, vector_width: int | None = None
     ) -> None:
         super().__init__()
-        self.settings = settings
+        self.rows, self.width, self.max_steps = (
+            settings.rows,
+            settings.width,
+            settings.positions - 1,
+        )
+        self.hard_attention, self.unmasked = False, settings.unmasked
         width, depth = settings.width, settings.encoder_layers
         self.stem = nn.Sequential(
             linear(features, width), nn.ReLU(), nn.Dropout(settings.dropout), nn.LayerNorm(width)
@@ -192,8 +199,8 @@ class MeshedMemory(nn.Module):
 
     def start(self, images: Images, explain: bool = False) -> State:
         features, mask = images
-        if self.settings.unmasked and self.settings.rows:
-            missing = self.settings.rows - features.size(1)
+        if self.unmasked and self.rows:
+            missing = self.rows - features.size(1)
             features = nn.functional.pad(features * mask[..., None], (0, 0, 0, missing))
             mask = mask.new_ones(features.shape[:2])
         x = self.stem(features.to(self.positions.dtype))
@@ -203,27 +210,27 @@ class MeshedMemory(nn.Module):
     def _embed(self, words: Tensor, places: Tensor | int) -> Tensor:
         return self.words.embed(words) * self.word_scale + self.positions[places]
 
-    def forward(self, images: Images, captions: Captions) -> Forced:
+    def forward(self, images: Images, captions: Captions) -> TeacherForced:
         state = self.start(images)
         places = captions.real % captions.inputs.size(2)
         y = self._embed(captions.pack(captions.inputs), places + 1)
         for layer, cache in zip(self.decoder, state.caches, strict=True):
             y = layer(y, cache, state.mask, captions)
-        return Forced(self.words.score(y))
+        return TeacherForced(self.words.score(y))
 
     def step(self, state: State, words: Tensor) -> Step:
         state.position += 1
         y = self._embed(words, state.position)
         for layer, cache in zip(self.decoder, state.caches, strict=True):
             y, query, gates = layer.step(y, cache, state.mask)
-        notes = {}
+        explanation = {}
         if state.explain:  # the last layer's, averaged over heads and levels, and over channels
             energy = (query @ cache.keys.mT).float() / query.size(-1) ** 0.5
             energy = energy.masked_fill(~state.mask[:, None, None], -torch.inf)
-            notes["attention"] = energy.softmax(-1).mean(1)
+            explanation["attention"] = energy.softmax(-1).mean(1)
             if gates is not None:
-                notes["gates"] = gates.float().mean(-1)
-        return Step(self.words.score(y).float().log_softmax(-1), notes)
+                explanation["gates"] = gates.float().mean(-1)
+        return Step(self.words.score(y).float().log_softmax(-1), explanation)
 
     def reorder(self, state: State, beams: Tensor, images: Tensor | None = None) -> None:
         for cache in state.caches:

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from showtell.datasets.words import SPECIALS
 from showtell.errors import ShowtellError, some
-from showtell.pretrained import from_transformers
-from showtell.streams import batched
-from showtell.text import SPECIALS
-from showtell.weights import has_tokenizer
+from showtell.io.streams import batched
+from showtell.pretrained.load import from_transformers
+from showtell.pretrained.locate import has_tokenizer
 
 log = logging.getLogger(__name__)
 

@@ -1,109 +1,105 @@
-"""Planning downloads and manifests."""
+"""The jobs that download a data set and list it."""
 
-from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
+from showtell.cache.jobs import Job
 from showtell.config.catalog import Catalog
+from showtell.datasets.manifest import photo_folders
 from showtell.datasets.published import find_published
 from showtell.errors import ShowtellError
-from showtell.planning.jobs import Inputs, Wildcards, asked_by_snakemake, job_settings
-from showtell.planning.survey import Survey, survey
+from showtell.io.download import contents
+from showtell.planning import sources
 
 
-class DataPlan:
-    def __init__(self, catalog: Catalog) -> None:
-        self.catalog = catalog
-        self._surveys: dict[str, Survey] = {}
-        self._receipts: dict[tuple[str, str], list[str]] = {}
+@cache
+def download(catalog: Catalog, kind: str, owner: str, file: str) -> Job:
+    source = (catalog.dataset if kind == "datasets" else catalog.extractor)(owner).downloads[file]
+    where = {"kind": kind, "owner": owner, "file": file}
+    # Its address is no setting: a new mirror changes nothing.
+    return Job("download", "fetch.archive", where, options={"source": source}, fills_folder=True)
 
-    def receipts(self, name: str, holding: str) -> list[str]:
-        """The downloads that bring a data set's captions or photos, unless the user has them."""
-        if (name, holding) not in self._receipts:
-            self._receipts[name, holding] = self._find_receipts(name, holding)
-        return self._receipts[name, holding]
 
-    def _find_receipts(self, name: str, holding: str) -> list[str]:
-        dataset = self.catalog.dataset(name)
-        if holding == "photos":
-            at_hand: object = dataset.images or dataset.root
-        else:
-            layout = dataset.layout or name
-            at_hand = dataset.captions or (dataset.root and find_published(layout, [dataset.root]))
-        if at_hand:
-            return []
-        if dataset.scenes:
-            return [f"work/{name}/scenes.json"]
-        if dataset.photo_urls and holding == "photos":
-            return [f"downloads/datasets/{name}/each/photos.json"]
-        wanted = [key for key, file in dataset.downloads.items() if file.holds == holding]
-        return [f"downloads/datasets/{name}/{key}.json" for key in wanted]
+@cache
+def download_photos(catalog: Catalog, dataset: str) -> Job:
+    job = listing(catalog, "download_photos", "fetch.photos", dataset, "names")
+    return replace(job, fills_folder=True)
 
-    def has_photos_at_hand(self, name: str) -> bool:
-        dataset = self.catalog.dataset(name)
-        return bool(dataset.images or dataset.root or dataset.scenes)
 
-    def has_captions(self, name: str) -> bool:
-        return self.survey(name).captioned
+@cache
+def scenes(catalog: Catalog, dataset: str) -> Job:
+    settings = {"count": catalog.dataset(dataset).scenes}
+    return Job("scenes", "scenes", {"dataset": dataset}, settings, fills_folder=True)
 
-    def source(self, name: str, *more: str) -> dict[str, Any]:
-        """The settings that say which images and captions there are."""
-        dataset = self.catalog.dataset(name)
-        settings = dataset.only("images", "captions", "splits", "root", "train_on", "scenes", *more)
-        if dataset.layout not in (None, name):
-            settings["layout"] = dataset.layout
-        # Only whether it has downloads: a new mirror changes nothing.
-        return settings | {"downloads": {key: {} for key in dataset.downloads}}
 
-    def survey(self, name: str) -> Survey:
-        if name not in self._surveys:
-            local = not self.receipts(name, "captions")
-            self._surveys[name] = survey(name, self.catalog.dataset(name), self.source(name), local)
-        return self._surveys[name]
+@cache
+def downloads(catalog: Catalog, name: str, holding: str) -> list[Job]:
+    """Those that bring a data set's captions or photos, unless the user has them."""
+    dataset = catalog.dataset(name)
+    if holding == "photos":
+        at_hand: object = dataset.images or dataset.root
+    else:
+        layout = dataset.layout or name
+        at_hand = dataset.captions or (dataset.root and find_published(layout, [dataset.root]))
+    if at_hand:
+        return []
+    if dataset.scenes:
+        return [scenes(catalog, name)]
+    if dataset.photo_urls and holding == "photos":
+        return [download_photos(catalog, name)]
+    wanted = [key for key, file in dataset.downloads.items() if file.holds == holding]
+    return [download(catalog, "datasets", name, key) for key in wanted]
 
-    def size(self, name: str) -> int:
-        """Images, for sizing resources. A set's problems are told by its manifest, not here."""
-        with suppress(ShowtellError):
-            dataset = self.catalog.dataset(name)
-            return self.survey(name).size or dataset.scenes or dataset.size or 10_000
-        return 1
 
-    @asked_by_snakemake
-    def download_settings(self, w: Wildcards) -> str:
-        owner = self.catalog.dataset if w.kind == "datasets" else self.catalog.extractor
-        return job_settings(
-            1, source=owner(w.owner).downloads[w.file].only("url", "sha256", "note")
-        )
+def _described(catalog: Catalog, name: str, fetched: list[Job]) -> list[Any]:
+    """The arguments of `sources.scan`."""
+    keys = ("images", "captions", "splits", "root", "layout", "train_on", "scenes", "downloads")
+    return [name, catalog.dataset(name).only(*keys), contents([job.out for job in fetched])]
 
-    @asked_by_snakemake
-    def scenes_settings(self, w: Wildcards) -> str:
-        return job_settings(1, count=self.catalog.dataset(w.dataset).scenes)
 
-    @asked_by_snakemake
-    def captions_inputs(self, w: Wildcards) -> Inputs:
-        return {"downloads": self.receipts(w.dataset, "captions")}
+@cache
+def scan(catalog: Catalog, name: str) -> dict[str, Any]:
+    """Empty while the captions are still to be downloaded."""
+    return sources.scan(*_described(catalog, name, downloads(catalog, name, "captions"))) or {}
 
-    @asked_by_snakemake
-    def download_photos_settings(self, w: Wildcards) -> str:
-        return job_settings(
-            1, dataset=w.dataset, settings=self.source(w.dataset, "skip_bad_images")
-        )
 
-    @asked_by_snakemake
-    def captions_settings(self, w: Wildcards) -> str:
-        watched = self.survey(w.dataset).captions
-        return job_settings(1, watched, dataset=w.dataset, settings=self.source(w.dataset))
+def listing(catalog: Catalog, rule: str, stage: str, name: str, part: str) -> Job:
+    """A job that builds a data set's manifest, to read its captions, image names or photos."""
+    dataset, captions = catalog.dataset(name), downloads(catalog, name, "captions")
+    photos = downloads(catalog, name, "photos") if part == "photos" else []
+    fetched, lists = [*dict.fromkeys(captions + photos)], dataset.splits.model_dump()
+    # Paths are no settings, so that data may move.
+    settings = dataset.only("layout", "train_on", *["skip_bad_images"] * (part != "captions"))
+    settings["lists"] = [split for split, path in lists.items() if path]
+    job = Job(rule, stage, {"dataset": name}, settings, {"downloads": fetched})
+    job.options["settings"], job.check = dataset, lambda: scan(catalog, name)
+    job.sources[f"{name}: {part}"] = ["part", part, *_described(catalog, name, fetched)]
+    # The user's own files must still be watched once the downloads are deleted.
+    if captions:
+        job.sources[f"{name}: splits"] = ["files", [*filter(None, lists.values())]]
+    if captions and part == "photos":
+        job.sources[f"{name}: own photos"] = ["photos", name, photo_folders(dataset, [])]
+    elif photos:
+        job.sources[f"{name}: names"] = ["part", "names", *_described(catalog, name, [])]
+    return job
 
-    @asked_by_snakemake
-    def photos_inputs(self, w: Wildcards) -> Inputs:
-        photos = self.receipts(w.dataset, "photos")
-        if not (photos or self.has_photos_at_hand(w.dataset)):
+
+@cache
+def captions(catalog: Catalog, dataset: str) -> Job:
+    return listing(catalog, "captions", "manifest.captions", dataset, "captions")
+
+
+@cache
+def photos(catalog: Catalog, dataset: str) -> Job:
+    def check() -> None:
+        scan(catalog, dataset)
+        if not (downloads(catalog, dataset, "photos") or own.images or own.root):
             raise ShowtellError(
-                f"datasets.{w.dataset} has no `images:`. Give it some, or use an extractor "
+                f"datasets.{dataset} has no `images:`. Give it some, or use an extractor "
                 "that takes features `from:` a file."
             )
-        return {"downloads": list(dict.fromkeys(self.receipts(w.dataset, "captions") + photos))}
 
-    @asked_by_snakemake
-    def photos_settings(self, w: Wildcards) -> str:
-        settings = self.source(w.dataset, "skip_bad_images")
-        return job_settings(1, self.survey(w.dataset).photos, dataset=w.dataset, settings=settings)
+    own = catalog.dataset(dataset)
+    job = listing(catalog, "photos", "manifest.photos", dataset, "photos")
+    return replace(job, check=check, always=True)

@@ -1,80 +1,82 @@
-"""Planning weights, crops, extraction and stores."""
+"""The jobs from photos to a feature store."""
 
-from showtell.config.data import Extractor
-from showtell.errors import ShowtellError
-from showtell.planning.data import DataPlan
-from showtell.planning.jobs import Inputs, Wildcards, asked_by_snakemake, fingerprint, job_settings
+from functools import cache
+from typing import Any
+
+from showtell.cache.jobs import Job
+from showtell.config.catalog import Catalog
+from showtell.io.download import contents
+from showtell.planning import data
+from showtell.vision.identity import weights_source
 
 
-class FeaturePlan:
-    def __init__(self, data: DataPlan, in_conda: bool) -> None:
-        self.data, self.catalog, self.in_conda = data, data.catalog, in_conda
+@cache
+def weights(catalog: Catalog, extractor: str) -> Job:
+    own = catalog.extractor(extractor)
+    job = Job("weights", "fetch.weights", {"extractor": extractor}, always=True)
+    job.settings["settings"] = own.model_copy(update={"python": None})
+    job.sources[f"extractor {extractor}"] = ["pretrained", weights_source(own)]
+    job.options["interpreter"] = own.python
+    return job
 
-    def extractor(self, w: Wildcards) -> Extractor:
-        settings = self.catalog.extractor(w.extractor)
-        # Where Snakemake provides the environments, a job is already in the right one.
-        return settings.model_copy(update={"python": None}) if self.in_conda else settings
 
-    @asked_by_snakemake
-    def weights_settings(self, w: Wildcards) -> str:
-        settings = self.extractor(w)
-        watched = fingerprint(settings.weights, settings.backbone)
-        return job_settings(1, watched, extractor=w.extractor, settings=settings)
+@cache
+def crop(catalog: Catalog, dataset: str, crop: str, shard: str) -> Job:
+    """A crop named `as-NAME` is whatever that extractor's weights prescribe."""
+    own = weights(catalog, crop[3:]) if crop.startswith("as-") else None
+    stated = None if own else dict(zip(("fit", "size", "resize"), crop.split("-"), strict=False))
+    where = {"dataset": dataset, "crop": crop, "shard": shard}
+    inputs: dict[str, Any] = {"photos": data.photos(catalog, dataset), "weights": own}
+    return Job("crop", "extract.crop", where, {"stated": stated}, inputs)
 
-    @asked_by_snakemake
-    def crop_inputs(self, w: Wildcards) -> Inputs:
-        """A crop named `as-NAME` is whatever that extractor's weights prescribe."""
-        own = w.crop.startswith("as-")
-        return {"weights": [f"work/weights/{w.crop.removeprefix('as-')}.json"] * own}
 
-    @asked_by_snakemake
-    def crop_settings(self, w: Wildcards) -> str:
-        stated = dict(zip(("fit", "size", "resize"), w.crop.split("-"), strict=False))
-        crop = None if w.crop.startswith("as-") else stated
-        return job_settings(1, dataset=w.dataset, shard=w.shard, crop=crop)
+def _extraction(catalog: Catalog, rule: str, where: dict[str, str], **inputs: Any) -> Job:
+    inputs["weights"] = weights(catalog, where["extractor"])
+    stage = "extract.grid" if "crops" in inputs else "extract.regions"
+    python = catalog.extractor(where["extractor"]).python
+    return Job(rule, stage, where, inputs=inputs, options={"python": python})
 
-    @asked_by_snakemake
-    def grid_inputs(self, w: Wildcards) -> Inputs:
-        crop = self.extractor(w).crop
-        name = crop.name if crop else f"as-{w.extractor}"
-        return {"crops": f"work/{w.dataset}/crops/{name}/{w.shard}.json"}
 
-    @asked_by_snakemake
-    def grid_settings(self, w: Wildcards) -> str:
-        return job_settings(1, dataset=w.dataset)
+@cache
+def extract_grid(catalog: Catalog, **where: str) -> Job:
+    stated = catalog.extractor(where["extractor"]).crop
+    name = stated.name if stated else f"as-{where['extractor']}"
+    crops = crop(catalog, where["dataset"], name, where["shard"])
+    return _extraction(catalog, "extract_grid", where, crops=crops)
 
-    @asked_by_snakemake
-    def extract_settings(self, w: Wildcards) -> str:
-        """The extractor's own settings arrive in the receipt of its weights."""
-        return job_settings(1, **{key: value for key, value in w.items() if key != "extractor"})
 
-    @asked_by_snakemake
-    def import_inputs(self, w: Wildcards) -> Inputs:
-        settings = self.extractor(w)
-        files = [] if settings.from_ else settings.downloads
-        return {
-            "downloads": self.data.receipts(w.dataset, "captions"),
-            "published": [f"downloads/extractors/{w.extractor}/{file}.json" for file in files],
-        }
+@cache
+def extract_regions(catalog: Catalog, **where: str) -> Job:
+    photos = data.photos(catalog, where["dataset"])
+    return _extraction(catalog, "extract_regions", where, photos=photos)
 
-    @asked_by_snakemake
-    def import_settings(self, w: Wildcards) -> str:
-        sources = self.extractor(w).from_
-        settings = self.data.source(w.dataset, "skip_bad_images")
-        watched = [fingerprint(*sources), self.data.survey(w.dataset).names]
-        return job_settings(
-            1, watched, dataset=w.dataset, extractor=w.extractor, sources=sources, settings=settings
-        )
 
-    @asked_by_snakemake
-    def store_inputs(self, w: Wildcards) -> Inputs:
-        settings, count = self.extractor(w), self.catalog.dataset(w.dataset).shards
-        if settings.imported:
-            return {"receipts": [f"work/{w.dataset}/imported/{w.extractor}.json"]}
-        folder = f"work/{w.dataset}/{'grids' if settings.backbone else 'regions'}/{w.extractor}"
-        return {"receipts": [f"{folder}/{n}-of-{count}.json" for n in range(1, count + 1)]}
+@cache
+def detect(catalog: Catalog, **where: str) -> Job:
+    photos, captions = (job(catalog, where["dataset"]) for job in (data.photos, data.captions))
+    return _extraction(catalog, "detect", where, photos=photos, captions=captions)
 
-    def detector(self, name: str) -> Extractor:
-        if not (settings := self.catalog.extractor(name)).detector:
-            raise ShowtellError(f"constraints need a detector, which extractors.{name} is not.")
-        return settings
+
+@cache
+def import_features(catalog: Catalog, dataset: str, extractor: str) -> Job:
+    own = catalog.extractor(extractor)
+    files = [] if own.from_ else own.downloads
+    published = [data.download(catalog, "extractors", extractor, file) for file in files]
+    paths = own.from_ or contents([job.out for job in published])
+    job = data.listing(catalog, "import_features", "import_features", dataset, "names")
+    job.wildcards["extractor"], job.inputs["published"] = extractor, published
+    # Its paths are in its key, since ones that lead nowhere would pass for deleted files.
+    job.settings["sources"], job.sources[f"extractor {extractor}"] = paths, ["files", paths]
+    return job
+
+
+@cache
+def store(catalog: Catalog, dataset: str, extractor: str) -> Job:
+    own, count = catalog.extractor(extractor), catalog.dataset(dataset).shards
+    where = {"dataset": dataset, "extractor": extractor}
+    if own.imported:
+        receipts = [import_features(catalog, dataset, extractor)]
+    else:
+        extract = extract_grid if own.backbone else extract_regions
+        receipts = [extract(catalog, **where, shard=f"{n + 1}-of-{count}") for n in range(count)]
+    return Job("store", "extract.store", where, inputs={"receipts": receipts})

@@ -1,180 +1,115 @@
-"""Planning tokens, training and model folders."""
+"""The jobs from captions and features to a model folder."""
 
 import re
-from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from showtell.config.catalog import NAME
+from showtell.cache.jobs import Job
+from showtell.config.catalog import NAME, Catalog
 from showtell.config.model import Model
 from showtell.errors import ShowtellError
-from showtell.files import digest
-from showtell.folder import CARD, ModelFolder
-from showtell.planning.features import FeaturePlan
-from showtell.planning.jobs import Inputs, Wildcards, asked_by_snakemake, fingerprint, job_settings
+from showtell.model_folder.folder import ModelFolder
+from showtell.planning import data, features
 
 
-def _tokens_recipe(model: Model) -> str:
-    return digest(model.only("text", "init_from"))[:8]
+def _reading(catalog: Catalog, path: str | None, job: Job) -> Job:
+    """Let a job read a model folder that the settings name. One of our own is built first."""
+    if not path:
+        return job
+    job.sources[f"model {path}"] = ["model", path]
+    ours = re.fullmatch(rf"models/({NAME})_({NAME})", Path(path).as_posix())
+    built_here = ours and any(Path(top, ours[1]).exists() for top in ("work", "features"))
+    if (
+        ours
+        and ours[1] in catalog.names("datasets")
+        and re.sub(r"-seed\d+$", "", ours[2]) in catalog.names("models")
+        and (built_here or not Path(path).exists())
+    ):
+        try:
+            job.given.append(model(catalog, ours[1], ours[2]))
+        except RecursionError:
+            raise ShowtellError(f"{path} is made from itself. Name another folder.") from None
+    else:
+        job.check = lambda: ModelFolder.open(path)
+    return job
 
 
-def _xe_settings(model: Model) -> dict[str, Any]:
-    return model.only("extractor", "network", "word_vectors", "text", "train", "init_from")
+def members(catalog: Catalog, dataset: str, name: str, within: tuple[str, ...] = ()) -> list[str]:
+    """The single models that make up this one, in the order of its networks."""
+    if name in within:
+        raise ShowtellError(f"models.{name}: its `ensemble:` leads back to itself.")
+    inner = catalog.model(name, dataset).ensemble
+    return [m for one in inner for m in members(catalog, dataset, one, (*within, name))] or [name]
 
 
-def _xe_recipe(model: Model) -> str:
-    return digest(_xe_settings(model))[:8]
+def word_vectors(own: Model) -> list[Job]:
+    job = Job("word_vectors", "fetch.word_vectors", {}, {"source": own.word_vectors}, always=True)
+    job.sources[f"vectors {own.word_vectors}"] = ["pretrained", own.word_vectors]
+    return [job] * bool(own.word_vectors)
 
 
-def _fit_recipe(model: Model) -> str:
-    return digest(model.only("extractor", "weights", "init_from"))[:8]
+def tokens(catalog: Catalog, dataset: str, own: Model) -> Job:
+    job = Job("tokens", "tokens", {"dataset": dataset}, catalog.dataset(dataset).only("language"))
+    job.settings |= {"text": own.text, "origin": own.init_from}
+    job.inputs["captions"] = data.captions(catalog, dataset)
+    return _reading(catalog, own.init_from, job)
 
 
-def _vectors_recipe(model: Model) -> str:
-    return digest(model.word_vectors)[:8]
+@cache
+def same_words(catalog: Catalog, dataset: str, name: str) -> Job:
+    job = Job("same_words", "preflight.words", {"dataset": dataset, "model": name}, always=True)
+    for member in members(catalog, dataset, name):
+        own = catalog.model(member, dataset)
+        job.after += [] if own.weights else [tokens(catalog, dataset, own)]
+        job.options.setdefault("members", {})[member] = own.weights or job.after[-1].out
+        _reading(catalog, own.weights, job)
+    return job
 
 
-class ModelPlan:
-    """Jobs that several models can share are named by a digest of their settings, a recipe."""
+def _same_features(catalog: Catalog, dataset: str, own: Model) -> list[Job]:
+    """Imported features tell nothing before they are read, and are checked then."""
+    folder, extractor = own.weights or own.init_from, str(own.extractor)
+    if not folder or catalog.extractor(extractor).imported:
+        return []
+    job = Job("same_features", "preflight.features", {"dataset": dataset}, {"folder": folder})
+    job.inputs["weights"] = features.weights(catalog, extractor)
+    return [_reading(catalog, folder, job)]
 
-    def __init__(self, features: FeaturePlan) -> None:
-        self.features, self.catalog = features, features.catalog
 
-    def model(self, w: Wildcards) -> Model:
-        return self.catalog.model(w.model, w.dataset)
+def _run(catalog: Catalog, dataset: str, name: str, own: Model) -> Job:
+    """The model's last training stage."""
+    where = {"dataset": dataset, "seed": own.seed}
+    store = features.store(catalog, dataset, str(own.extractor))
+    inputs: dict[str, Any] = {"tokens": tokens(catalog, dataset, own), "features": store}
+    keys = ("extractor", "seed", "network", "word_vectors", "text", "train", "init_from")
+    xe = Job("train", "train.xe", where, {"settings": {key: getattr(own, key) for key in keys}})
+    xe.inputs = inputs | {"vectors": next(iter(word_vectors(own)), None)}
+    xe.options["name"], xe.after = name, _same_features(catalog, dataset, own)
+    if not own.scst.epochs:
+        return xe
+    inputs["origin"] = xe
+    return Job("scst", "train.scst", where, {"settings": own.scst}, inputs, options=xe.options)
 
-    def cook(self, w: Wildcards, recipe: Callable[[Model], str]) -> Model:
-        """Any model with this job's recipe."""
-        datasets = [w.dataset] if w.get("dataset") else self.catalog.names("datasets")
-        for dataset in datasets:
-            for name in self.catalog.names("models"):
-                if recipe(model := self.catalog.model(name, dataset)) == w.recipe:
-                    return model
-        raise ShowtellError(f"no model in the settings has the recipe {w.recipe} any more.")
 
-    def given(self, path: str | None) -> list[str]:
-        """A model folder that the settings name. One of our own is built and kept up to date."""
-        if not path:
-            return []
-        ours = re.fullmatch(rf"models/({NAME})_({NAME})", Path(path).as_posix())
-        if (
-            ours
-            and ours[1] in self.catalog.names("datasets")
-            and re.sub(r"-seed\d+$", "", ours[2]) in self.catalog.names("models")
-            and (Path("work", ours[1], "captions.json").exists() or not Path(path).exists())
-        ):
-            return [ours[0]]
-        return [str(ModelFolder.open(path).path / CARD)]
-
-    def members(self, name: str, dataset: str, within: tuple[str, ...] = ()) -> list[str]:
-        """The single models that make up this one, in the order of its networks."""
-        if name in within:
-            raise ShowtellError(f"models.{name}: its `ensemble:` leads back to itself.")
-        inner = self.catalog.model(name, dataset).ensemble
-        return [m for one in inner for m in self.members(one, dataset, (*within, name))] or [name]
-
-    @staticmethod
-    def _tokens(dataset: str, model: Model) -> str:
-        return f"work/{dataset}/tokens/{_tokens_recipe(model)}.json"
-
-    @staticmethod
-    def _xe(dataset: str, model: Model) -> str:
-        return f"work/{dataset}/xe/{_xe_recipe(model)}-seed{model.seed}"
-
-    def _data(self, dataset: str, model: Model) -> Inputs:
-        features = f"features/{dataset}/{model.extractor}.h5"
-        return {"tokens": self._tokens(dataset, model), "features": features}
-
-    def _fit(self, dataset: str, model: Model) -> list[str]:
-        """Imported features tell nothing before they are read, and are checked then."""
-        extracted = not self.catalog.extractor(str(model.extractor)).imported
-        check = f"work/{dataset}/same_features/{_fit_recipe(model)}.json"
-        return [check] * bool(extracted and (model.weights or model.init_from))
-
-    @asked_by_snakemake
-    def same_features_inputs(self, w: Wildcards) -> Inputs:
-        model = self.cook(w, _fit_recipe)
-        given = self.given(model.weights or model.init_from)
-        return {"given": given, "weights": f"work/weights/{model.extractor}.json"}
-
-    @asked_by_snakemake
-    def same_features_settings(self, w: Wildcards) -> str:
-        model = self.cook(w, _fit_recipe)
-        return job_settings(1, folder=model.weights or model.init_from)
-
-    @asked_by_snakemake
-    def vectors_settings(self, w: Wildcards) -> str:
-        source = self.cook(w, _vectors_recipe).word_vectors
-        return job_settings(1, fingerprint(source), source=source)
-
-    @asked_by_snakemake
-    def tokens_inputs(self, w: Wildcards) -> Inputs:
-        return {"origin": self.given(self.cook(w, _tokens_recipe).init_from)}
-
-    @asked_by_snakemake
-    def tokens_settings(self, w: Wildcards) -> str:
-        model, language = self.cook(w, _tokens_recipe), self.catalog.dataset(w.dataset).language
-        return job_settings(
-            1, dataset=w.dataset, text=model.text, language=language, origin=model.init_from
-        )
-
-    @asked_by_snakemake
-    def xe_inputs(self, w: Wildcards) -> Inputs:
-        model = self.cook(w, _xe_recipe)
-        vectors = [f"work/vectors/{_vectors_recipe(model)}.json"] * bool(model.word_vectors)
-        return self._data(w.dataset, model) | {
-            "vectors": vectors,
-            "fit": self._fit(w.dataset, model),
-        }
-
-    @asked_by_snakemake
-    def xe_settings(self, w: Wildcards) -> str:
-        settings = _xe_settings(self.cook(w, _xe_recipe)) | {"seed": int(w.seed)}
-        return job_settings(1, dataset=w.dataset, settings=settings)
-
-    @asked_by_snakemake
-    def scst_inputs(self, w: Wildcards) -> Inputs:
-        return self._data(w.dataset, self.model(w)) | {"origin": self._xe(w.dataset, self.model(w))}
-
-    @asked_by_snakemake
-    def scst_settings(self, w: Wildcards) -> str:
-        return job_settings(1, dataset=w.dataset, settings=self.model(w).scst)
-
-    @asked_by_snakemake
-    def same_words_inputs(self, w: Wildcards) -> Inputs:
-        members = [self.catalog.model(m, w.dataset) for m in self.members(w.model, w.dataset)]
-        return {
-            "sources": [(self.given(m.weights) or [self._tokens(w.dataset, m)])[0] for m in members]
-        }
-
-    @asked_by_snakemake
-    def same_words_settings(self, w: Wildcards) -> str:
-        return job_settings(1, members=self.members(w.model, w.dataset))
-
-    @asked_by_snakemake
-    def model_inputs(self, w: Wildcards) -> Inputs:
-        model = self.model(w)
-        inputs: Inputs = {"sources": [], "detector": []}
-        if constraints := model.decode.constraints:
-            self.features.detector(constraints.detector)
-            inputs["detector"] = [f"work/weights/{constraints.detector}.json"]
-        if model.ensemble:
-            inputs["fit"] = f"work/{w.dataset}/same_words/{w.model}.json"
-            inputs["sources"] = [f"models/{w.dataset}_{member}" for member in model.ensemble]
-        elif model.weights:
-            inputs |= {"given": self.given(model.weights), "fit": self._fit(w.dataset, model)}
-        elif teacher := self.catalog.dataset(w.dataset).train_on:
-            raise ShowtellError(
-                f"{w.dataset} is only decoded; its model is models/{teacher}_{w.model}."
-            )
-        elif model.scst.epochs:
-            inputs["sources"] = [f"work/{w.dataset}/scst/{w.model}"]
-        else:
-            inputs["sources"] = [self._xe(w.dataset, model)]
-        return inputs
-
-    @asked_by_snakemake
-    def model_settings(self, w: Wildcards) -> str:
-        model = self.model(w)
-        stated = model.decode.model_dump(mode="json", exclude_unset=True)
-        return job_settings(1, decode=stated, ensemble=model.ensemble, given=model.weights)
+@cache
+def model(catalog: Catalog, dataset: str, name: str) -> Job:
+    own, where = catalog.model(name, dataset), {"dataset": dataset, "model": name}
+    # Given weights keep those of their own settings that are not stated here.
+    decode = own.decode.model_dump(mode="json", exclude_unset=True) if own.weights else own.decode
+    settings = {"decode": decode, "ensemble": own.ensemble, "given": own.weights}
+    job = Job("model", "publish", where, settings, {"parts": [], "detector": None})
+    if rule := own.decode.constraints:
+        if not catalog.extractor(rule.detector).detector:
+            raise ShowtellError(f"constraints need a detector, which {rule.detector} is not.")
+        job.inputs["detector"] = features.weights(catalog, rule.detector)
+    if own.ensemble:
+        job.after = [same_words(catalog, dataset, name)]
+        job.inputs["parts"] = [model(catalog, dataset, member) for member in own.ensemble]
+    elif own.weights:
+        job.settings["extractor"], job.after = own.extractor, _same_features(catalog, dataset, own)
+    elif other := catalog.dataset(dataset).train_on:
+        raise ShowtellError(f"{dataset} is only decoded; its model is models/{other}_{name}.")
+    else:
+        job.inputs["parts"] = [_run(catalog, dataset, name, own)]
+    return _reading(catalog, own.weights, job)

@@ -1,61 +1,78 @@
-"""The one object that the rules consult."""
+"""The jobs that the settings describe, as a scheduler asks for them."""
 
-import shlex
-import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import filelock
+from pydantic_core import to_jsonable_python
 
+from showtell.cache.jobs import Cache, Job
+from showtell.cache.paths import output
 from showtell.config.catalog import Catalog
-from showtell.errors import ShowtellError, exit_on_error
-from showtell.files import LAUNCHER
-from showtell.planning.data import DataPlan
-from showtell.planning.features import FeaturePlan
-from showtell.planning.jobs import Wildcards
-from showtell.planning.models import ModelPlan
-from showtell.planning.reports import ReportPlan
-from showtell.planning.resources import Resources
-from showtell.progress import start_logging
-
-
-def claim_folder() -> filelock.BaseFileLock:
-    """Unlike Snakemake's own lock, this one ends with its process, and so needs no `--unlock`."""
-    Path(".snakemake").mkdir(exist_ok=True)
-    lock = filelock.FileLock(".snakemake/showtell.lock", thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise ShowtellError(
-            f"another run is working in {Path.cwd()}. Wait for it, or stop it, and try again."
-        ) from None
-    return lock
+from showtell.errors import ShowtellError
+from showtell.planning import data, features, models, reports
+from showtell.planning.sources import read_source
 
 
 class Plan:
-    def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
-        start_logging()
-        with exit_on_error():
-            self.catalog = Catalog.here(config)
-        self.workflow = workflow
-        methods = workflow.deployment_settings.deployment_method
-        in_conda = any(method.name == "CONDA" for method in methods)
-        self.data = DataPlan(self.catalog)
-        self.features = FeaturePlan(self.data, in_conda)
-        self.models = ModelPlan(self.features)
-        self.reports = ReportPlan(self.models)
-        self.resources = Resources(self.reports, workflow)
-        self.stage = shlex.join(["python" if in_conda else sys.executable, "-P", LAUNCHER, "stage"])
+    def __init__(self, catalog: Catalog, forced: Callable[[Job], bool] = lambda _: False) -> None:
+        self.catalog, self.cache = catalog, Cache(read_source, forced)
+        self.jobs: dict[Path, Job] = {}  # those that were asked for, and what they wait for
+        self._path = cache(self._path_to_read)
 
-    def begin(self) -> None:
-        with exit_on_error():
-            self.lock = claim_folder()
-        self.resources.announce_disk(self.workflow.dag_settings.targets)
+    def job(self, rule: str, wildcards: Mapping[str, str]) -> Job:
+        if (out := output(rule, **wildcards)) not in self.jobs and "key" in wildcards:
+            seeds = [wildcards.get("seed", "0")]
+            for dataset in {wildcards.get("dataset", d) for d in self.catalog.names("datasets")}:
+                self.jobs |= {j.out: j for j in self.configured(dataset, seeds) if j.out == out}
+            if out not in self.jobs:
+                raise ShowtellError(f"{out}: no model in the settings needs this any more.")
+        elif out not in self.jobs:  # a function of the rule's name takes its wildcards
+            module = next(m for m in (data, features, models, reports) if hasattr(m, rule))
+            named = {"name" if key == "model" else key: w for key, w in wildcards.items()}
+            self.jobs[out] = getattr(module, rule)(self.catalog, **named)
+        return self.jobs[out]
 
-    def interpreter(self, wildcards: Wildcards) -> list[str]:
-        return [*filter(None, [self.features.extractor(wildcards).python])]
+    def configured(self, dataset: str, seeds: list[str]) -> Iterator[Job]:
+        """The jobs of every model and extractor on a data set."""
+        catalog, names = self.catalog, self.catalog.names("models")
+        last = [features.store(catalog, dataset, name) for name in catalog.names("extractors")]
+        for name in [f"{name}-seed{seed}" for seed in seeds for name in names] + names:
+            with suppress(ShowtellError):  # no target on this data set
+                last += [reports.decode(catalog, dataset, name, s) for s in ("val", "test")]
+        return (job for one in last for step in one.upstream for job in (step, *step.after))
 
-    def detector_environment(self, wildcards: Wildcards) -> str:
-        own = self.features.extractor(wildcards).detector == "detectron2"
-        return f"../../envs/{'detectron2' if own else 'showtell'}.yaml"
+    def needs(self, job: Job) -> list[Job] | None:
+        """The jobs that must be up to date before this one runs, or None if it need not run."""
+        if self.cache.is_fresh(job):
+            return None
+        job.check()
+        needed = [j for j in job.reads if self._path(job, j) == j.out] + job.after + job.given
+        return [self.jobs.setdefault(one.out, one) for one in needed]
+
+    def _path_to_read(self, job: Job, read: Job) -> Path:
+        """A model whose run has been deleted is made from a published one, if that will stay."""
+        if job.rule == "model" and read.rule in ("train", "scst") and not self.cache.is_fresh(read):
+            for folder in sorted(job.out.parent.glob(f"{job.wildcards['dataset']}_*")):
+                now = [read]
+                with suppress(ShowtellError):  # one that is no longer in the settings stays too
+                    now = models.model(self.catalog, *folder.name.split("_", 1)).reads
+                if read.key in (one.key for one in now) and self.cache.has_weights_of(folder, read):
+                    return folder
+        return read.out
+
+    def call(self, job: Job) -> dict[str, Any]:
+        """All that `showtell stage` needs to do the job and to record it, as plain data."""
+
+        def paths(read: Any) -> Any:
+            return [*map(paths, read)] if isinstance(read, list) else read and self._path(job, read)
+
+        given = self.catalog.top.only("device", "save_seconds") | job.wildcards | job.settings
+        given |= job.options | {key: paths(read) for key, read in job.inputs.items()} | job.outputs
+        record = {"key": job.key, "inputs": [one.key for one in job.reads]}
+        record["upstream"] = sorted({one.key for one in job.upstream})
+        call = {"arguments": given, "record": record, "sources": job.sources}
+        files = {"reads": paths(job.reads), "outputs": [*job.outputs.values()]}
+        return to_jsonable_python(call | files, by_alias=True)

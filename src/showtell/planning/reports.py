@@ -1,112 +1,115 @@
-"""Planning decoding, scores and pages."""
+"""The jobs from a model folder to captions, scores and pages."""
 
+from functools import cache
+from typing import Any
+
+from showtell.cache.jobs import Job
+from showtell.config.catalog import Catalog
 from showtell.errors import ShowtellError
-from showtell.metrics.java import find_java
-from showtell.planning.jobs import Inputs, Wildcards, asked_by_snakemake, job_settings
-from showtell.planning.models import ModelPlan
+from showtell.planning import data, features, models
 
 
-class ReportPlan:
-    def __init__(self, models: ModelPlan) -> None:
-        self.models, self.catalog, self.data = models, models.catalog, models.features.data
+def training_dataset(catalog: Catalog, dataset: str) -> str:
+    """The data set whose models decode this one."""
+    return catalog.dataset(dataset).train_on or dataset
 
-    def teacher(self, dataset: str) -> str:
-        """The data set whose models decode this one."""
-        return self.catalog.dataset(dataset).train_on or dataset
 
-    def extractors(self, dataset: str, name: str) -> list[str]:
-        teacher = self.teacher(dataset)
-        members = self.models.members(name, teacher)
-        return [str(self.catalog.model(member, teacher).extractor) for member in members]
+def extractors(catalog: Catalog, dataset: str, name: str) -> list[str]:
+    home = training_dataset(catalog, dataset)
+    return [str(catalog.model(m, home).extractor) for m in models.members(catalog, home, name)]
 
-    def _decoding(self, w: Wildcards, split: str) -> Inputs:
-        teacher, extractors = self.teacher(w.dataset), self.extractors(w.dataset, w.model)
-        here, anywhere = (self.catalog.model(w.model, name).decode for name in (w.dataset, ""))
-        if here != anywhere and teacher != w.dataset:
-            raise ShowtellError(
-                f"models.{w.model}.per_dataset.{w.dataset}.decode: that set is decoded by "
-                f"models/{teacher}_{w.model} as it is. Put these settings in a model of their "
-                f"own, with `base: {w.model}`; it shares the training."
-            )
-        detections = []
-        if rule := self.catalog.model(w.model, teacher).decode.constraints:
-            own = f"features/{w.dataset}/{rule.detector}.h5"
-            apart = f"work/{w.dataset}/detections/{split}/{rule.detector}.h5"
-            detections = [own if rule.detector in extractors else apart]
-        return {
-            "model": f"models/{teacher}_{w.model}",
-            "captions": f"work/{w.dataset}/captions.json",
-            "features": [f"features/{w.dataset}/{extractor}.h5" for extractor in extractors],
-            "detections": detections,
-        }
 
-    @asked_by_snakemake
-    def decode_inputs(self, w: Wildcards) -> Inputs:
-        return self._decoding(w, w.split)
-
-    @asked_by_snakemake
-    def decode_settings(self, w: Wildcards) -> str:
-        return job_settings(1, split=w.split)
-
-    @asked_by_snakemake
-    def score_inputs(self, w: Wildcards) -> Inputs:
-        if not self.data.has_captions(w.dataset):
-            raise ShowtellError(
-                f"datasets.{w.dataset} has no captions to score against. Its captions are the "
-                f"target reports/{w.dataset}_{w.model}/predictions.json."
-            )
-        teacher, dataset = self.teacher(w.dataset), self.catalog.dataset(w.dataset)
-        return {
-            "model": f"models/{teacher}_{w.model}",
-            "decoded": f"work/{w.dataset}/decoded/{w.model}/{w.get('split', 'test')}.json",
-            "captions": f"work/{w.dataset}/captions.json",
-            "training_captions": f"work/{teacher}/captions.json",
-            "jars": ["work/spice.json"] * ("spice" in dataset.metrics and dataset.language == "en"),
-        }
-
-    @asked_by_snakemake
-    def score_settings(self, w: Wildcards) -> str:
-        read = self.catalog.dataset(w.dataset).only("metrics", "language")
-        split = w.get("split", "test")
-        # Installing Java completes a report that was made without it.
-        return job_settings(
-            1, bool(find_java()), dataset=w.dataset, name=w.model, split=split, **read
+@cache
+def decode(catalog: Catalog, dataset: str, name: str, split: str) -> Job:
+    home, read = training_dataset(catalog, dataset), extractors(catalog, dataset, name)
+    if home != dataset and catalog.model(name, dataset).decode != catalog.model(name).decode:
+        raise ShowtellError(
+            f"models.{name}.per_dataset.{dataset}.decode: that set is decoded by "
+            f"models/{home}_{name} as it is. Put these settings in a model of their "
+            f"own, with `base: {name}`; it shares the training."
         )
+    inputs: dict[str, Any] = {
+        "trained": models.model(catalog, home, name),
+        "captions": data.captions(catalog, dataset),
+        "features": [features.store(catalog, dataset, extractor) for extractor in read],
+        "detections": None,
+    }
+    job = Job("decode", "decode", {"dataset": dataset, "model": name, "split": split}, {}, inputs)
+    if rule := (own := catalog.model(name, home)).decode.constraints:
+        inputs["detections"] = (
+            features.store(catalog, dataset, rule.detector)
+            if rule.detector in read
+            else features.detect(catalog, dataset=dataset, split=split, extractor=rule.detector)
+        )
+        job.after = models.word_vectors(own)  # for words that are new to it
+    return job
 
-    @asked_by_snakemake
-    def jars_settings(self, w: Wildcards) -> str:
-        return job_settings(1, bool(find_java()))
 
-    def _photos(self, dataset: str, names: list[str]) -> list[str]:
-        """A page shows photos where there are any, but downloads none for that alone."""
-        extractors = [e for name in names for e in self.extractors(dataset, name)]
-        extracted = not all(self.catalog.extractor(extractor).imported for extractor in extractors)
-        at_hand = extracted or self.catalog.dataset(dataset).images
-        return [f"work/{dataset}/photos.json"] * bool(at_hand)
+@cache
+def predictions(catalog: Catalog, dataset: str, name: str) -> Job:
+    where, decoded = {"dataset": dataset, "model": name}, decode(catalog, dataset, name, "test")
+    return Job("predictions", "score.predictions", where, inputs={"decoded": decoded})
 
-    @asked_by_snakemake
-    def page_inputs(self, w: Wildcards) -> Inputs:
-        return self._decoding(w, "test") | {"photos": self._photos(w.dataset, [w.model])}
 
-    def _compared(self, dataset: str) -> dict[str, list[str]]:
-        """Each model's runs. A seed would change nothing in an ensemble or in given weights."""
-        comparison, runs = self.catalog.comparison(dataset), {}
-        for name in comparison.models:
-            model = self.catalog.model(name, self.teacher(dataset))
-            seeds = [] if model.ensemble or model.weights else comparison.seeds
-            runs[name] = [f"{name}-seed{seed}" for seed in seeds] or [name]
-        return runs
+@cache
+def spice_jars(catalog: Catalog) -> Job:
+    return Job("spice_jars", "fetch.jars", {}, sources={"SPICE": ["java", True]})
 
-    @asked_by_snakemake
-    def compare_inputs(self, w: Wildcards) -> Inputs:
-        runs = [run for group in self._compared(w.dataset).values() for run in group]
-        return {
-            "reports": [f"reports/{w.dataset}_{run}.json" for run in runs],
-            "counts": [f"work/{w.dataset}/counts/{run}.npz" for run in runs],
-            "decoded": [f"work/{w.dataset}/decoded/{run}/test.json" for run in runs],
-            "photos": self._photos(w.dataset, runs),
-        }
 
-    @asked_by_snakemake
-    def compare_settings(self, w: Wildcards) -> str:
-        return job_settings(1, dataset=w.dataset, models=list(self._compared(w.dataset).items()))
+@cache
+def score(catalog: Catalog, dataset: str, name: str, split: str = "test") -> Job:
+    def check() -> None:
+        if not data.scan(catalog, dataset).get("captioned", True):
+            raise ShowtellError(
+                f"datasets.{dataset} has no captions to score against. Its captions are the "
+                f"target reports/{dataset}_{name}/predictions.json."
+            )
+
+    own, decoded = catalog.dataset(dataset), decode(catalog, dataset, name, split)
+    rule, where = "score" if split == "test" else "score_val", {"dataset": dataset, "model": name}
+    job = Job(rule, "score", where, own.only("metrics", "language") | {"split": split}, check=check)
+    job.inputs = {key: decoded.inputs[key] for key in ("trained", "captions")}
+    job.inputs["training_captions"] = data.captions(catalog, training_dataset(catalog, dataset))
+    job.inputs["decoded"], job.sources["Java"] = decoded, ["java", False]
+    if split == "test":
+        job.inputs["predictions"] = predictions(catalog, dataset, name)
+    if "spice" in own.metrics and own.language == "en":
+        job.after, job.sources["SPICE"] = [spice_jars(catalog)], ["java", True]
+    return job
+
+
+def score_val(catalog: Catalog, dataset: str, name: str) -> Job:
+    return score(catalog, dataset, name, "val")
+
+
+def _shown(catalog: Catalog, dataset: str, names: list[str]) -> dict[str, Any]:
+    """A page shows photos where there are any, but downloads none for that alone."""
+    read = [catalog.extractor(e) for name in names for e in extractors(catalog, dataset, name)]
+    at_hand = catalog.dataset(dataset).images or not all(one.imported for one in read)
+    photos = data.photos(catalog, dataset) if at_hand else None
+    return {"captions": data.captions(catalog, dataset), "photos": photos}
+
+
+@cache
+def page(catalog: Catalog, dataset: str, name: str) -> Job:
+    report = score(catalog, dataset, name)
+    inputs = {key: report.inputs[key] for key in ("trained", "decoded")} | {"report": report}
+    inputs |= _shown(catalog, dataset, [name])
+    more = decode(catalog, dataset, name, "test").outputs | report.outputs
+    return Job("page", "page", report.wildcards, inputs=inputs, options=more)
+
+
+@cache
+def compare(catalog: Catalog, dataset: str) -> Job:
+    comparison, runs = catalog.comparison(dataset), {}
+    for name in comparison.models:
+        own = catalog.model(name, training_dataset(catalog, dataset))
+        seeds = [] if own.ensemble or own.weights else comparison.seeds  # they would change nothing
+        runs[name] = [f"{name}-seed{seed}" for seed in seeds] or [name]
+    names = [run for group in runs.values() for run in group]
+    inputs = _shown(catalog, dataset, names)
+    inputs["reports"] = [score(catalog, dataset, name) for name in names]
+    inputs["decoded"] = [decode(catalog, dataset, name, "test") for name in names]
+    job = Job("compare", "compare", {"dataset": dataset}, {"models": [*runs.items()]}, inputs)
+    job.options["counts"] = [report.outputs["counts"] for report in inputs["reports"]]
+    return job

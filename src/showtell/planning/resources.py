@@ -2,20 +2,18 @@
 
 import logging
 import math
-import re
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from showtell.config.catalog import NAME
-from showtell.config.data import Extractor
+from showtell.cache.jobs import Job
+from showtell.config.catalog import Catalog
 from showtell.errors import ShowtellError
-from showtell.machine import has_gpus, usable_cpus
-from showtell.planning.jobs import Wildcards
-from showtell.planning.reports import ReportPlan
+from showtell.hardware.machine import has_gpus, usable_cpus
+from showtell.planning import data
 
+Wildcards = Any
 MAX_MINUTES = 240  # a common limit; longer work is saved, submitted again, and goes on
 CLUSTER_THREADS = 4
 
@@ -23,9 +21,8 @@ log = logging.getLogger(__name__)
 
 
 class Resources:
-    def __init__(self, reports: ReportPlan, workflow: Any) -> None:
-        self.reports, self.data, self.catalog = reports, reports.data, reports.catalog
-        self.workflow = workflow
+    def __init__(self, catalog: Catalog, workflow: Any) -> None:
+        self.catalog, self.workflow = catalog, workflow
         self.gpu = int(self.catalog.top.device != "cpu")
 
     def _share(self, threads: int) -> int:
@@ -40,9 +37,16 @@ class Resources:
     def heavy(self, wildcards: Wildcards) -> int:
         return self._share(4 if self.gpu and has_gpus() else 8)
 
+    def _size(self, name: str) -> int:
+        """Images. A set's problems are told by its own jobs, not here."""
+        with suppress(ShowtellError):
+            dataset, found = self.catalog.dataset(name), data.scan(self.catalog, name)
+            return len(found.get("paths", ())) or dataset.scenes or dataset.size or 10_000
+        return 1
+
     def _images(self, w: Wildcards) -> float:
         shards = int(w.shard.split("-of-")[1]) if w.get("shard") else 1
-        return self.data.size(w.dataset) / shards
+        return self._size(w.dataset) / shards
 
     def memory(self, base: int, per_thousand: float = 0) -> Callable[[Wildcards], int]:
         """Megabytes, for each thousand images."""
@@ -63,49 +67,21 @@ class Resources:
         spice = ("spice" in dataset.metrics) * (15 if dataset.train_on else 1)
         return self.minutes(0.5 + spice)(w, 1)
 
-    def announce_disk(self, targets: Iterable[object]) -> None:
-        """Say about how much these targets will add to the working folder."""
-        needs: dict[str, float] = {}  # gigabytes, by the path that will hold them
-        for target in map(str, targets):
-            with suppress(ShowtellError):
-                if found := re.search(rf"(?:reports|models)/({NAME})_({NAME})", target):
-                    for dataset in {found[1], self.reports.teacher(found[1])}:
-                        for extractor in self.reports.extractors(found[1], found[2]):
-                            needs |= self._stored(dataset, extractor)
-                    needs[f"models/{self.reports.teacher(found[1])}_{found[2]}"] = 1.0
-                elif found := re.search(rf"features/({NAME})/({NAME})\.h5", target):
-                    needs |= self._stored(found[1], found[2])
-        needed = sum(size for path, size in needs.items() if not Path(path).exists())
-        if needed:
+    def announce_disk(self, jobs: Iterable[Job]) -> None:
+        """Say about how much these jobs will add to the working folder."""
+        if needed := sum(self._gigabytes(job) for job in jobs if not job.out.exists()):
             free = shutil.disk_usage(".").free / 1e9
-            tone = "warning: " if needed > free else ""
-            log.warning(
-                "%sthese targets need up to about %.0f GB of disk; %.0f GB are free",
-                tone,
-                math.ceil(needed),
-                free,
-            )
+            text = f"these targets need up to about {math.ceil(needed)} GB of disk"
+            log.warning("%s%s; %.0f GB are free", "warning: " * (needed > free), text, free)
 
-    def _stored(self, name: str, extractor: str) -> dict[str, float]:
-        dataset, settings = self.catalog.dataset(name), self.catalog.extractor(extractor)
-        images = self.data.size(name)
-        # Archives lie beside their contents, and rows beside the store while it is written.
-        needs = {f"features/{name}/{extractor}.h5": 2 * images * _row_bytes(settings) / 1e9}
-        for key, file in ({} if settings.from_ else settings.downloads).items():
-            needs[f"downloads/extractors/{extractor}/{key}"] = 3 * file.gigabytes
-        for key, file in dataset.downloads.items():
-            if (
-                file.holds == "photos"
-                and self.data.receipts(name, "photos")
-                and not settings.imported
-            ):
-                needs[f"downloads/datasets/{name}/{key}"] = 2 * file.gigabytes
-        if settings.backbone:
-            side, crop = (settings.crop.size, settings.crop.name) if settings.crop else (224, "own")
-            needs[f"work/saved/crops/{name}/{crop}"] = images * 3 * side**2 / 1e9
-        return needs
-
-
-def _row_bytes(settings: Extractor) -> int:
-    """Of an image: VGG-19's grid and 50 regions of 2048 both come to 200 kB."""
-    return 2 * 1024 * (settings.grid**2 + 1) if settings.grid else 200_000
+    def _gigabytes(self, job: Job) -> float:
+        """Archives lie beside their contents, and rows beside the store while it is written."""
+        if job.rule == "download":
+            return (2 + (job.wildcards["kind"] == "extractors")) * job.options["source"].gigabytes
+        if job.rule != "store":
+            return float(job.rule == "model")
+        own = self.catalog.extractor(job.wildcards["extractor"])
+        # Bytes of an image. VGG-19's grid and 50 regions of 2048 both come to 200 kB.
+        rows = 2 * 1024 * (own.grid**2 + 1) if own.grid else 200_000
+        crop = 3 * (own.crop.size if own.crop else 224) ** 2 * bool(own.backbone)
+        return self._size(job.wildcards["dataset"]) * (2 * rows + crop) / 1e9

@@ -1,4 +1,4 @@
-"""Batched beam search over any decoder. Shapes are named in `nets.interface`."""
+"""Batched beam search over any decoder. Shapes are named in `nets.protocol`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from showtell.nets.interface import Decoder, follow
-from showtell.text import BOS, EOS, PAD, UNK
+from showtell.datasets.words import BOS, EOS, PAD, UNK
+from showtell.nets.protocol import Decoder, follow
 
 CUDA_CHECK_INTERVAL = 4  # asking a GPU whether it is finished stalls it
 
@@ -16,7 +16,7 @@ CUDA_CHECK_INTERVAL = 4  # asking a GPU whether it is finished stalls it
 class Hypothesis(NamedTuple):
     ids: list[int]  # with the end token, if it came
     log_prob: float
-    notes: dict[str, Tensor]  # [len(ids), …] each
+    explanation: dict[str, Tensor]  # [len(ids), …] each
 
 
 class Choice(NamedTuple):
@@ -31,7 +31,7 @@ class Selector(Protocol):
     def select(self, scores: Tensor, log_probs: Tensor, beam: int) -> Choice:
         """From the beams' scores[B, K] and their next words' log_probs[B, K, V]."""
 
-    def shortfall(self) -> Tensor | int:
+    def unmet(self) -> Tensor | int:
         """[B, K']: how far each beam is from what its caption must hold; 0 is acceptable."""
 
     def keep(self, images: Tensor) -> None:
@@ -39,7 +39,7 @@ class Selector(Protocol):
 
 
 @dataclass
-class Best:
+class TopK:
     """Plain beam search."""
 
     banned: Sequence[int] = (UNK,)
@@ -52,7 +52,7 @@ class Best:
         totals, picks = totals.topk(min(beam, totals.size(1)))
         return Choice(totals, picks // best.size(2), words.flatten(1).gather(1, picks))
 
-    def shortfall(self) -> int:
+    def unmet(self) -> int:
         return 0
 
     def keep(self, images: Tensor) -> None:
@@ -70,25 +70,25 @@ def beam_search(
     steps: int,
     selector: Selector | None = None,
     length_penalty: float = 0.0,
-    every_beam: bool = False,
+    n_best: int = 1,
     explain: bool = False,
 ) -> list[list[Hypothesis]]:
-    """The best caption of each of `count` images, or with `every_beam` all of them, best first.
+    """The `n_best` captions of each of `count` images, best first.
 
     A finished beam keeps its score and its place. An image leaves the batch once no open beam
-    can overtake its best finished one.
+    can overtake any of those.
     """
-    selector = selector or Best()
+    selector = selector or TopK()
     state = decoder.start(images, explain)
     places = torch.arange(count, device=device)  # of the images that are still in the batch
     scores = torch.zeros(count, 1, device=device)
     words = torch.full((count, 1), BOS, device=device)
     ended = torch.zeros_like(words, dtype=torch.bool)
-    trail: dict[str, Tensor] = {}  # words and notes so far, [B, K, t, …] each
+    history: dict[str, Tensor] = {}  # the words and what explains them, [B, K, t, …] each
     results: list[list[Hypothesis]] = [[] for _ in range(count)]
 
     for step in range(1, steps + 1):
-        log_probs, notes = decoder.step(state, words)
+        log_probs, explanation = decoder.step(state, words)
         log_probs[..., BOS] = -torch.inf
         if step == 1:
             log_probs[..., EOS] = -torch.inf  # a caption has at least one word
@@ -98,23 +98,23 @@ def beam_search(
         scores, parents, words = selector.select(scores, log_probs, beam)
         ended = (words == EOS) | (words == PAD) | (scores == -torch.inf)
 
-        news = {key: follow(note, parents, None) for key, note in notes.items()} | {"words": words}
-        for key, new in news.items():
-            before = [follow(trail[key], parents, None)] if step > 1 else []
-            trail[key] = torch.cat([*before, new[:, :, None]], 2)
+        latest = {key: follow(values, parents, None) for key, values in explanation.items()}
+        for key, new in (latest | {"words": words}).items():
+            before = [follow(history[key], parents, None)] if step > 1 else []
+            history[key] = torch.cat([*before, new[:, :, None]], 2)
 
         staying = None
         if step == steps or device.type != "cuda" or step % CUDA_CHECK_INTERVAL == 0:
-            merit = scores / (trail["words"] != PAD).sum(2).clamp(min=1) ** length_penalty
-            shortfall = torch.zeros_like(scores) + selector.shortfall()
-            best_ended = merit.masked_fill(~ended | (shortfall > 0), -torch.inf).amax(1)
+            normalized = scores / (history["words"] != PAD).sum(2).clamp(min=1) ** length_penalty
+            unmet = torch.zeros_like(scores) + selector.unmet()
+            acceptable = normalized.masked_fill(~ended | (unmet > 0), -torch.inf)
+            to_beat = acceptable.topk(min(n_best, scores.size(1))).values[:, -1]
             best_open = (scores / steps**length_penalty).masked_fill(ended, -torch.inf).amax(1)
-            done = ended.all(1) if every_beam else best_ended >= best_open
-            done |= step == steps
+            done = (to_beat >= best_open) | (step == steps)
             if done.any():
-                ranked = _rank(merit[done], shortfall[done])[:, : None if every_beam else 1]
+                ranked = _rank(normalized[done], unmet[done])[:, :n_best]
                 chosen = done.nonzero()[:, 0]
-                found = _hypotheses(trail, scores, ranked, chosen)
+                found = _hypotheses(history, scores, ranked, chosen)
                 for place, hypotheses in zip(places[done].tolist(), found, strict=True):
                     results[place] = hypotheses
                 staying = (~done).nonzero()[:, 0]
@@ -123,30 +123,30 @@ def beam_search(
                 places, scores, parents, words, ended = (
                     x[staying] for x in (places, scores, parents, words, ended)
                 )
-                trail = {key: values[staying] for key, values in trail.items()}
+                history = {key: values[staying] for key, values in history.items()}
                 selector.keep(staying)
         decoder.reorder(state, parents, staying)
     return results
 
 
-def _rank(merit: Tensor, shortfall: Tensor) -> Tensor:
-    """Beams by their shortfall, then by their merit. Empty places come last."""
-    order = merit.argsort(dim=1, descending=True, stable=True)
-    shortfall = shortfall.masked_fill(merit == -torch.inf, torch.inf)
-    return order.gather(1, shortfall.gather(1, order).argsort(dim=1, stable=True))
+def _rank(normalized: Tensor, unmet: Tensor) -> Tensor:
+    """Beams by their unmet constraints, then by their score. Empty places come last."""
+    order = normalized.argsort(dim=1, descending=True, stable=True)
+    unmet = unmet.masked_fill(normalized == -torch.inf, torch.inf)
+    return order.gather(1, unmet.gather(1, order).argsort(dim=1, stable=True))
 
 
 def _hypotheses(
-    trail: dict[str, Tensor], scores: Tensor, beams: Tensor, images: Tensor
+    history: dict[str, Tensor], scores: Tensor, beams: Tensor, images: Tensor
 ) -> list[list[Hypothesis]]:
-    notes = {key: follow(values, beams, images).cpu() for key, values in trail.items()}
-    words = notes.pop("words").tolist()
+    kept = {key: follow(values, beams, images).cpu() for key, values in history.items()}
+    words = kept.pop("words").tolist()
     found = []
     for b, totals in enumerate(follow(scores, beams, images).tolist()):
         captions = [[word for word in ids if word != PAD] for ids in words[b]]
         found.append(
             [
-                Hypothesis(ids, total, {key: note[b, k, : len(ids)] for key, note in notes.items()})
+                Hypothesis(ids, total, {key: x[b, k, : len(ids)] for key, x in kept.items()})
                 for k, (ids, total) in enumerate(zip(captions, totals, strict=True))
                 if total != -torch.inf or k == 0
             ]

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from showtell.datasets.words import BOS, PAD
 from showtell.search.beam import Choice
-from showtell.text import BOS, PAD
 
 Phrase = tuple[int, ...]
 Constraint = Sequence[Phrase]  # met by any one of its phrases
@@ -81,7 +81,7 @@ class Constrained:
         picks = picks.flatten(1)
         return Choice(totals.flatten(1), picks // words.size(2), words.flatten(1).gather(1, picks))
 
-    def shortfall(self) -> Tensor:
+    def unmet(self) -> Tensor:
         return self.lacking[:, self.states]
 
     def keep(self, images: Tensor) -> None:

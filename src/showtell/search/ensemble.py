@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from showtell.nets.interface import Decoder, Images, Step
+from showtell.nets.protocol import Decoder, Images, Step
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Ensemble:
         if not others:
             return first
         total = sum((other.log_probs for other in others), first.log_probs)
-        return Step(total / len(self.members), first.notes)
+        return Step(total / len(self.members), first.explanation)
 
     def reorder(self, state: list[Any], beams: Tensor, images: Tensor | None = None) -> None:
         for member, its_own in zip(self.members, state, strict=True):

@@ -1,9 +1,12 @@
 """From detected class names to the phrases that would name them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from showtell.config.model import Constraints
 
+# What one caption must hold: for each name, the phrases that would say it.
+RequiredPhrases = Mapping[str, Sequence[Sequence[str]]]
 MAX_PHRASE_WORDS = 3
 _IRREGULAR = {
     "person": "people",
@@ -33,9 +36,10 @@ def forms(name: str) -> list[tuple[str, ...]]:
     return list(dict.fromkeys([(*first, last), (*first, other)]))
 
 
-def worth_saying(classes: Iterable[str], scores: Iterable[float], rule: Constraints) -> list[str]:
-    """An image's most confident classes, each once."""
-    ranked = sorted(zip(scores, classes, strict=True), key=lambda pair: -pair[0])
+def detected_phrases(detections: Mapping[str, Any], rule: Constraints) -> RequiredPhrases:
+    """For an image's most confident classes, each once."""
+    classes = [name.decode() for name in detections["classes"]]
+    ranked = sorted(zip(detections["scores"], classes, strict=True), key=lambda pair: -pair[0])
     names = [
         name
         for score, name in ranked
@@ -43,7 +47,7 @@ def worth_saying(classes: Iterable[str], scores: Iterable[float], rule: Constrai
         and name not in rule.ignore
         and len(name.split()) <= MAX_PHRASE_WORDS
     ]
-    return list(dict.fromkeys(names))[: rule.most]
+    return {name: forms(name) for name in [*dict.fromkeys(names)][: rule.most]}
 
 
 def says(words: Sequence[str], phrases: Iterable[Sequence[str]]) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from showtell.errors import ShowtellError
 from showtell.figures.gallery import EACH, photo_paths, shown_photo
 from showtell.figures.html import picture, render
-from showtell.files import check_format, read_json, write_bytes
+from showtell.io.files import read_json, write_bytes
 from showtell.metrics.scores import statistics
 from showtell.metrics.statistic import Statistic, over_seeds
 
@@ -33,8 +33,6 @@ def run(
 ) -> None:
     """`models` pairs each name with its seeds' runs; the lists of files follow their order."""
     summaries = [read_json(path) for path in reports]
-    for summary, path in zip(summaries, reports, strict=True):
-        check_format(summary["format"], path)
     written = [{c["name"]: c["caption"] for c in read_json(path)["captions"]} for path in decoded]
     if any(list(one) != list(written[0]) for one in written):
         raise ShowtellError(

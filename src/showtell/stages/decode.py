@@ -1,26 +1,27 @@
 """Beam search over a split."""
 
+from itertools import cycle
 from pathlib import Path
 
 import torch
 
 from showtell.decoding.stored import caption_stored
-from showtell.devices import claim_device, describe
 from showtell.errors import ShowtellError
-from showtell.files import read_json, write_json
-from showtell.folder import ModelFolder
-from showtell.progress import Progress
-from showtell.store import Store
+from showtell.hardware.devices import claim_device, describe
+from showtell.io.files import read_json, write_arrays, write_json
+from showtell.model_folder.folder import ModelFolder
+from showtell.vision.store import Store
 
 
 def run(
     split: str,
-    model: Path,
+    trained: Path,
     captions: Path,
     features: list[Path],
     detections: Path | None,
     device: str,
     out: Path,
+    attention: Path,
 ) -> None:
     stores, found = [*map(Store, features)], Store(detections) if detections else None
     listed = [item for item in read_json(captions)["images"] if item["split"] == split]
@@ -28,24 +29,22 @@ def run(
     items = [item for item in listed if all(item["name"] in store.index for store in every)]
     if not items:
         raise ShowtellError(f"{captions.parent.name} has no usable image in its {split} split.")
+    folder, names = ModelFolder.open(trained), [item["name"] for item in items]
     with claim_device(device) as claimed:
-        names = [item["name"] for item in items]
-        written = caption_stored(ModelFolder.open(model), names, stores, found, claimed)
-        decoded = [
-            {
-                "name": item["name"],
-                "id": item["id"],
-                "caption": c.text,
-                "ended": c.ended,
-                "unmet": c.unmet,
-            }
-            for c, item in zip(
-                Progress("decoding", len(names), "images").over(written), items, strict=True
-            )
-        ]
-        facts = {
-            "skipped_images": len(listed) - len(items),
-            "device": describe(claimed),
-            "torch": torch.__version__,
-        }
-    write_json(out, {"captions": decoded, "facts": facts})
+        # The page shows the attention of these very captions.
+        explain = split == "test" and any(item["captions"] for item in items)
+        style, written = caption_stored(folder, names, stores, found, claimed, explain)
+        decoded: list[dict] = []
+        arrays: dict[str, object] = {}
+        for i, c in enumerate(written):
+            text = {"caption": c.text, "words": c.words, "ended": c.ended, "unmet": c.unmet}
+            decoded.append({"name": names[i], "id": items[i]["id"]} | text)
+            if explain:
+                shown = {"attention": c.attention, "boxes": c.boxes, "gates": c.gates}
+                arrays |= {f"{key} {i}": x for key, x in shown.items() if x is not None}
+        facts = {"device": describe(claimed), "torch": torch.__version__}
+    pairs = zip(folder.networks(), cycle(stores))
+    warnings = [warning for one, store in pairs for warning in one.card.unread_rows(store)]
+    write_arrays(attention, arrays)
+    about = {"style": style, "warnings": warnings, "skipped_images": len(listed) - len(items)}
+    write_json(out, {"captions": decoded, "facts": facts} | about)

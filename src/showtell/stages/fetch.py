@@ -4,24 +4,25 @@ import logging
 import zipfile
 from pathlib import Path
 
+from showtell.cache.records import Work
 from showtell.config.data import Dataset, Download, Extractor
 from showtell.datasets.manifest import build_manifest
-from showtell.download import contents, download, file_name, unpack
 from showtell.errors import ShowtellError, refuse
-from showtell.files import atomic, publish, write_json
+from showtell.io.download import contents, download, file_name, unpack
+from showtell.io.files import atomic, publish, write_json
+from showtell.io.progress import Progress
+from showtell.io.streams import prefetched
 from showtell.metrics.java import find_java
 from showtell.metrics.spice import NoJars, spice_jars
-from showtell.progress import Progress
-from showtell.streams import prefetched
+from showtell.pretrained.locate import pin
 from showtell.vision.identity import identify
-from showtell.weights import locate, weights_digest
 
 log = logging.getLogger(__name__)
 
 
-def archive(source: Download, out: Path) -> None:
+def archive(work: Work, source: Download, out: Path) -> None:
     folder = Path(*contents([out]))
-    if not folder.exists():
+    if not folder.exists() or (work.forced and source.url):
         if not source.url:
             raise ShowtellError(source.note or f"put the files in {folder}; they have no `url:`.")
         file = download(source.url, out.parent / file_name(source.url), source.sha256)
@@ -56,19 +57,18 @@ def photos(dataset: str, settings: Dataset, downloads: list[Path], out: Path) ->
     write_json(out, {"failed": len(failures)})
 
 
-def weights(extractor: str, settings: Extractor, out: Path) -> None:
-    if settings.python and not Path(settings.python).exists():
+def weights(extractor: str, settings: Extractor, interpreter: str | None, out: Path) -> None:
+    if interpreter and not Path(interpreter).exists():
         raise ShowtellError(
-            f"extractors.{extractor}.python: there is no {settings.python}. "
+            f"extractors.{extractor}.python: there is no {interpreter}. "
             "`showtell env detectron2` creates detectron2's environment."
         )
-    write_json(out, identify(extractor, settings), indent=1)
+    write_json(out, identify(extractor, settings).model_dump(), indent=1)
 
 
 def word_vectors(source: str, out: Path) -> None:
-    path = locate(source)
-    lasting = str(path) if Path(source).expanduser().exists() else source
-    write_json(out, {"source": lasting, "sha256": weights_digest(path)})
+    keys = ("vectors_source", "vectors_sha256", "vectors_commit")
+    write_json(out, dict(zip(keys, pin(source), strict=True)))
 
 
 def jars(out: Path) -> None:

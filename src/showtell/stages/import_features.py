@@ -1,43 +1,44 @@
-"""Stream features that a user already has onto a shelf, in bounded memory."""
+"""Stream features that a user already has into a row cache, in bounded memory."""
 
-import hashlib
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+from showtell.cache.keys import revised
+from showtell.cache.paths import saved
+from showtell.cache.records import Work
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest
 from showtell.datasets.names import Finder, clean_name
-from showtell.datasets.readings import note_reading
-from showtell.download import contents
 from showtell.errors import listing, refuse, some
-from showtell.files import write_json
-from showtell.progress import Progress
-from showtell.shelf import Shelf
-from showtell.store import Rows
-from showtell.vision.imported import checked_rows, feature_files, offers, own_identity
+from showtell.io.download import contents
+from showtell.io.files import write_json
+from showtell.io.progress import Progress
+from showtell.vision.identity import ExtractorId
+from showtell.vision.imported import checked_rows, entries, feature_files, own_identity
+from showtell.vision.row_cache import RowCache
+from showtell.vision.store import Rows, checksum
 
 log = logging.getLogger(__name__)
 
 
 def run(
+    work: Work,
     dataset: str,
     extractor: str,
     sources: list[str],
     settings: Dataset,
     downloads: list[Path],
-    published: list[Path],
     out: Path,
 ) -> None:
     manifest = build_manifest(dataset, settings, contents(downloads))
     manifest.check()
-    note_reading(dataset, "names", manifest)
-    sources = sources or contents(published)
     items, files = manifest.items, feature_files(sources)
     finder = Finder(item.name for item in items)
     by_id = {str(item.id): [item.name] for item in items}
-    shelf = Shelf(Path("work/saved/rows", dataset, f"{extractor}.imported"))
-    shelved = shelf.digests()
+    folder = saved("rows", dataset, revised(f"{extractor}.imported", "import_features"))
+    cache = RowCache(work.use(folder), work.forced)
+    cached = cache.digests()
     digests: dict[str, str] = {}
     places: dict[str, str] = {}
     damaged: dict[str, str] = {}  # forgiven if an intact repeat turns up
@@ -45,38 +46,37 @@ def run(
 
     def intact() -> Iterator[tuple[str, Rows]]:
         progress, width = Progress("importing", len(items), "images"), None
-        for offer in offers(files):
-            found = by_id.get(offer.key) or finder.find(clean_name(offer.key))
-            if offer.place.endswith((".npy", ".npz")):  # may be called by an id or by a name
-                found = sorted({*found, *finder.find(clean_name(offer.key))})
+        for entry in entries(files):
+            found = by_id.get(entry.key) or finder.find(clean_name(entry.key))
+            if entry.place.endswith((".npy", ".npz")):  # may be called by an id or by a name
+                found = sorted({*found, *finder.find(clean_name(entry.key))})
             if len(found) > 1:
-                problems.append(f"{offer.place}: '{offer.key}' could be {some(found, 4)}")
+                problems.append(f"{entry.place}: '{entry.key}' could be {some(found, 4)}")
             if len(found) != 1:
                 continue
             name = found[0]
             try:
-                rows = checked_rows(offer)
+                rows = checked_rows(entry)
                 width = width or rows["features"].shape[1]
                 if rows["features"].shape[1] != width:
                     raise ValueError(f"{rows['features'].shape[1]} wide, but earlier ones {width}")
             except ValueError as error:
-                damaged[name] = f"{offer.place}, image {offer.key}: {error}"
+                damaged[name] = f"{entry.place}, image {entry.key}: {error}"
                 continue
-            content = [f"{width}".encode(), *(values.tobytes() for values in rows.values())]
-            digest = hashlib.sha256(b"".join(content)).hexdigest()[:32]
+            digest = checksum(rows)
             if name in digests:
-                repeat = f"{offer.place}: image {offer.key} was already at {places[name]}"
+                repeat = f"{entry.place}: image {entry.key} was already at {places[name]}"
                 if digest != digests[name]:
                     problems.append(f"{repeat}, with other values; keep one of them")
                 else:
                     log.warning("warning: %s", repeat)
                 continue
-            digests[name], places[name] = digest, offer.place
+            digests[name], places[name] = digest, entry.place
             progress.advance()
-            if digest not in shelved:
+            if digest not in cached:
                 yield digest, rows
 
-    shelf.add(intact())
+    cache.add(intact())
     if mended := [line for name, line in damaged.items() if name in digests]:
         log.warning(listing("warning: an intact repeat is used in place of", mended))
     bad = [
@@ -89,5 +89,5 @@ def run(
         bad = []
     remedy = f"Mend them; datasets.{dataset}.skip_bad_images leaves out damaged and missing ones."
     refuse(f"the features of '{extractor}' have problems", problems + bad, remedy)
-    identity = own_identity([path for _, path in files]) or {"name": extractor}
-    write_json(out, {"shelf": str(shelf.folder), "digests": digests, "extractor": identity})
+    identity = own_identity([path for _, path in files]) or ExtractorId(name=extractor)
+    write_json(out, {"cache": str(folder), "digests": digests, "extractor": identity.model_dump()})

@@ -3,13 +3,14 @@
 import logging
 from pathlib import Path
 
+from showtell.cache.digests import file_digests
+from showtell.cache.records import Work
 from showtell.config.data import Dataset
-from showtell.datasets.manifest import build_manifest, locate_photos
-from showtell.datasets.readings import note_reading
-from showtell.download import contents
+from showtell.datasets.manifest import build_manifest, locate_photos, photo_folders
 from showtell.errors import listing, refuse
-from showtell.files import read_json, write_json
-from showtell.vision.survey import inspect_photos
+from showtell.io.download import contents
+from showtell.io.files import read_json, write_json
+from showtell.vision.inspection import bad_photos
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,6 @@ log = logging.getLogger(__name__)
 def captions(dataset: str, settings: Dataset, downloads: list[Path], out: Path) -> None:
     manifest = build_manifest(dataset, settings, contents(downloads))
     manifest.check(splits=True)
-    note_reading(dataset, "captions", manifest)
     if warnings := manifest.records.warnings:
         log.warning(listing("warning", warnings))
     log.info("%s: %s images; %d left out", dataset, manifest.sizes(), manifest.left_out)
@@ -28,22 +28,22 @@ def captions(dataset: str, settings: Dataset, downloads: list[Path], out: Path) 
     write_json(out, {"images": items, "left_out": manifest.left_out})
 
 
-def photos(dataset: str, settings: Dataset, downloads: list[Path], threads: int, out: Path) -> None:
+def photos(
+    work: Work, dataset: str, settings: Dataset, downloads: list[Path], threads: int, out: Path
+) -> None:
     """Read every photo once, so that all the bad ones are named before the long work."""
     manifest = build_manifest(dataset, settings, contents(downloads))
-    folders = settings.images or [*filter(None, [settings.root]), *contents(downloads)]
-    if not settings.images:
-        locate_photos(manifest, folders)
+    locate_photos(manifest, settings, contents(downloads))
     manifest.check()
-    note_reading(dataset, "photos", manifest)
-    memory = Path("work/saved/checked", f"{dataset}.json")
-    known = read_json(memory) if memory.exists() else {}
-    digests, bad = inspect_photos(manifest, folders, known, threads)
-    write_json(memory, known)
-    heading = f"{len(bad)} of {dataset}'s {len(manifest.items)} images are missing or broken"
-    if not (settings.skip_bad_images and digests):
+    paths, names = manifest.paths, [item.name for item in manifest.items]
+    digests = dict(zip(paths, file_digests(paths.values(), ["photos", dataset]), strict=True))
+    before = read_json(out) if out.exists() and not work.forced else {}
+    new = [name for name in names if before.get(name) != [digests.get(name), paths.get(name)]]
+    bad = bad_photos(new, paths, photo_folders(settings, contents(downloads)), threads)
+    heading = f"{len(bad)} of {dataset}'s {len(names)} images are missing or broken"
+    if not settings.skip_bad_images or len(bad) == len(names):
         remedy = f"Mend them, or set datasets.{dataset}.skip_bad_images to true."
-        refuse(heading, bad, remedy)
+        refuse(heading, [*bad.values()], remedy)
     elif bad:
-        log.warning(listing(f"warning: {heading}, and are skipped", bad))
-    write_json(out, {name: [digest, manifest.paths[name]] for name, digest in digests.items()})
+        log.warning(listing(f"warning: {heading}, and are skipped", [*bad.values()]))
+    write_json(out, {name: [digests[name], paths[name]] for name in names if name not in bad})

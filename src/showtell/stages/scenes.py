@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from showtell.datasets.scenes import generate
-from showtell.download import contents
-from showtell.files import atomic, write_json
+from showtell.io.download import contents
+from showtell.io.files import atomic, write_json
 
 
 def run(count: int, out: Path) -> None:

@@ -1,19 +1,16 @@
 """Predictions in COCO's format, and the report on them."""
 
-import io
 import logging
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from showtell import __version__
 from showtell.config.choices import Metric
 from showtell.errors import some
-from showtell.files import FORMAT, file_digest, read_json, write_bytes, write_json
-from showtell.folder import WEIGHTS, ModelFolder
+from showtell.io.files import file_digest, read_json, write_arrays, write_json
 from showtell.metrics.scores import score
 from showtell.metrics.tokens import plain_tokens
+from showtell.model_folder.folder import WEIGHTS, ModelFolder
 from showtell.vision.identity import PUBLISHED
 
 log = logging.getLogger(__name__)
@@ -26,11 +23,11 @@ def predictions(decoded: Path, out: Path) -> None:
 
 def run(
     dataset: str,
-    name: str,
+    model: str,
     split: str,
     metrics: list[Metric],
     language: str,
-    model: Path,
+    trained: Path,
     decoded: Path,
     captions: Path,
     training_captions: Path,
@@ -38,7 +35,7 @@ def run(
     per_image: Path | None = None,
     counts: Path | None = None,
 ) -> None:
-    manifest, result, folder = read_json(captions), read_json(decoded), ModelFolder.open(model)
+    manifest, result, folder = read_json(captions), read_json(decoded), ModelFolder.open(trained)
     by_name = {item["name"]: item for item in manifest["images"]}
     written = result["captions"]
     items = [by_name[one["name"]] for one in written]
@@ -46,31 +43,25 @@ def run(
     scores = score(texts, [item["captions"] for item in items], metrics, language)
 
     training = [i for i in read_json(training_captions)["images"] if i["split"] == "train"]
-    taught = set(plain_tokens((c for item in training for c in item["captions"]), language))
-    report: dict[str, Any] = {
-        "format": FORMAT,
-        "dataset": dataset,
-        "model": name,
-        "split": split,
-    } | scores.report()
+    seen = set(plain_tokens((c for item in training for c in item["captions"]), language))
+    report: dict[str, Any] = {"format": None, "dataset": dataset, "model": model, "split": split}
+    report |= scores.report()
     report["diagnostics"] |= {
-        "copied_from_training": sum(t in taught for t in plain_tokens(texts, language))
-        / len(texts),
+        "copied_from_training": sum(t in seen for t in plain_tokens(texts, language)) / len(texts),
         "cut_off": sum(not one["ended"] for one in written),
         "unmet_constraints": {one["name"]: one["unmet"] for one in written if one["unmet"]},
-        "skipped_images": result["facts"].pop("skipped_images"),
+        "skipped_images": result["skipped_images"],
         "left_out_images": manifest["left_out"],
     }
     report["provenance"] |= result["facts"] | _provenance(folder)
-    report["warnings"] += _warnings(dataset, folder, report["diagnostics"])
+    report["warnings"] += result["warnings"] + _warnings(dataset, folder, report["diagnostics"])
     if domains := scores.by_domain([item["domain"] for item in items]):
         report["domains"] = domains
     for warning in report["warnings"]:
         log.warning("warning: %s", warning)
     if per_image and counts:
         write_json(per_image, scores.per_image([item["id"] for item in items]), indent=0)
-        np.savez(buffer := io.BytesIO(), allow_pickle=False, **scores.counts)
-        write_bytes(counts, buffer.getvalue())
+        write_arrays(counts, scores.counts)
     write_json(out, report, indent=1)
 
 
@@ -78,7 +69,7 @@ def _provenance(folder: ModelFolder) -> dict[str, Any]:
     networks = [
         {
             "settings": network.card.settings.model_dump(mode="json"),
-            "extractor": network.card.extractor,
+            "extractor": network.card.extractor.model_dump(),
             "weights_sha256": file_digest(network.path / WEIGHTS),
             "vocabulary": len(network.vocabulary),
         }
@@ -91,7 +82,7 @@ def _provenance(folder: ModelFolder) -> dict[str, Any]:
 def _warnings(dataset: str, folder: ModelFolder, diagnostics: dict[str, Any]) -> list[str]:
     cards, warnings = [network.card for network in folder.networks()], []
     coco_trained = [PUBLISHED[kind] for kind in ("frcnn", "detectron2", "detr")]
-    if dataset == "coco" and any(card.extractor.get("weights") in coco_trained for card in cards):
+    if dataset == "coco" and any(card.extractor.weights in coco_trained for card in cards):
         warnings.append(
             "The detector was trained on COCO and has seen 4,407 of the 5,000 test images. The "
             "published figures rest on Visual Genome features, and are not comparable."

@@ -5,13 +5,13 @@ from itertools import islice
 from pathlib import Path
 
 from showtell.config.model import Text
+from showtell.datasets.words import EOS, SPECIALS, Vocabulary, fit, tokenize
 from showtell.errors import ShowtellError
-from showtell.files import read_json, write_json
-from showtell.folder import ModelFolder
+from showtell.io.files import read_json, write_json
+from showtell.io.progress import Progress
 from showtell.metrics.tokens import plain_tokens
-from showtell.progress import Progress
-from showtell.text import EOS, SPECIALS, Vocabulary, fit, tokenize
-from showtell.training.corpus import Corpus, length_buckets
+from showtell.model_folder.folder import ModelFolder
+from showtell.training.batches import Corpus, length_buckets
 
 log = logging.getLogger(__name__)
 

@@ -1,44 +1,44 @@
 """The two training stages."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from showtell.checkpoints import load_net, new_net
-from showtell.compute import for_training
-from showtell.config.model import Meshed, Model, Scst
+from showtell.cache.keys import run_key
+from showtell.cache.paths import saved
+from showtell.cache.records import Work
+from showtell.config.model import Model, Scst
+from showtell.datasets.words import Vocabulary
 from showtell.errors import ShowtellError
-from showtell.files import digest, file_digest, read_json
-from showtell.folder import WEIGHTS, Card, ModelFolder
-from showtell.nets.build import Net
+from showtell.hardware.kernels import for_training
+from showtell.io.files import digest, file_digest, read_json
+from showtell.model_folder.folder import WEIGHTS, Card, ModelFolder
+from showtell.model_folder.weights import load_net, new_net
+from showtell.nets.protocol import Network
 from showtell.nets.vectors import vector_table
 from showtell.nets.words import FrozenWords, LearnedWords
-from showtell.store import Store
-from showtell.text import Vocabulary
-from showtell.training import courses
-from showtell.training.corpus import Corpus
-from showtell.training.loop import Course
+from showtell.training import phases
+from showtell.training.batches import Corpus
+from showtell.training.loop import Phase
 from showtell.training.runs import train_once
-from showtell.vision.identity import essence
-from showtell.weights import locate
+from showtell.vision.store import Store
 
-# Raise it when a change makes earlier runs wrong: they are then neither resumed nor reused.
-RUN_REVISION = 1
+log = logging.getLogger(__name__)
 
 
-def _what_it_reads(corpus: Corpus, tokens: Path, store: Store) -> dict[str, Any]:
-    read = [name for name in corpus.references if name in store.index]
-    return {
-        "revision": RUN_REVISION,
-        "captions": file_digest(tokens),
-        "images": digest([store.digests[store.index[name]] for name in read]),
-        "extractor": essence(store.extractor),
-    }
+def _content(corpus: Corpus, tokens: Path, store: Store) -> dict[str, Any]:
+    read = [store.index[name] for name in corpus.references if name in store.index]
+    images = digest([store.digests[i] + store.checksums[i] for i in read])
+    extractor = store.extractor.weights_key
+    return {"captions": file_digest(tokens), "images": images, "extractor": extractor}
 
 
 def xe(
+    work: Work,
     dataset: str,
+    name: str,
     settings: Model,
     tokens: Path,
     features: Path,
@@ -49,58 +49,58 @@ def xe(
 ) -> None:
     corpus, store = Corpus(**read_json(tokens)), Store(features)
     origin = ModelFolder.open(settings.init_from) if settings.init_from else None
-    assert settings.network
-    inputs = _what_it_reads(corpus, tokens, store) | {
-        "seed": settings.seed,
-        "network": settings.network.only("kind") | settings.network.departures(),
-        "train": settings.train.departures(),
-    }
+    network, pinned = settings.network, read_json(vectors) if vectors and not origin else {}
+    inputs, seed = _content(corpus, tokens, store), settings.seed
+    inputs = run_key("train.xe", **inputs, seed=seed, network=network, train=settings.train)
+    if origin:
+        origin.check_features(store.extractor, store.width)
+        inputs["init_from"] = file_digest(origin.path / WEIGHTS)
+        network = origin.card.settings.network
+        pinned = origin.card.only("vectors_source", "vectors_sha256", "vectors_commit")
+    elif pinned:
+        inputs["word_vectors"] = pinned["vectors_sha256"]
+    assert network
+    if settings.train.attention_penalty and not network.takes_attention_penalty:
+        raise ShowtellError(
+            f"init_from: the network of {settings.init_from} takes no train.attention_penalty. "
+            "Use a `base:` such as m2-small."
+        )
+    if store.extractor.is_grid and not origin:  # its first rows are the photo's top
+        network = network.with_all_rows()
     card = Card(
-        settings=settings,
+        settings=settings.model_copy(update={"network": network}),
         language=corpus.language,
         max_words=corpus.max_words,
         features=store.width,
         extractor=store.extractor,
+        **pinned,
     )
-    if "backbone" in store.extractor.get("settings", {}):  # its first rows are the photo's top
-        card = card.with_settings(network=settings.network.model_copy(update={"rows": None}))
-    if origin:
-        origin.check_features(store.extractor, store.width)
-        if settings.train.attention_penalty and isinstance(origin.card.settings.network, Meshed):
-            raise ShowtellError(
-                f"init_from: {origin.path} is a Meshed-Memory Transformer, which takes no "
-                "train.attention_penalty. Use a `base:` such as m2-small."
-            )
-        inputs["init_from"] = file_digest(origin.path / WEIGHTS)
-        card = card.with_settings(network=origin.card.settings.network)
-        card = card.model_copy(update=origin.card.only("vectors_source"))
-    elif vectors:
-        inputs["word_vectors"] = read_json(vectors)["sha256"]
-        card = card.model_copy(update={"vectors_source": read_json(vectors)["source"]})
+    for warning in card.unread_rows(store):
+        log.warning("warning: %s", warning)
 
-    def begin(claimed: torch.device) -> tuple[Net, Course, ModelFolder]:
-        source = card.vectors_source
-        table = vector_table(locate(source), corpus.words) if source else None
-        sized = card.model_copy(update={"vector_width": None if table is None else table.size(1)})
-        torch.manual_seed(settings.seed)
-        net = new_net(sized, len(corpus.words))
+    def begin(claimed: torch.device) -> tuple[Network, Phase, ModelFolder]:
+        folder, table = ModelFolder(out, card, Vocabulary(corpus.words), []), None
+        if card.vectors_source:
+            table = vector_table((origin or folder).word_vectors(), corpus.words)
+            folder.card = card.model_copy(update={"vector_width": table.size(1)})
+        torch.manual_seed(seed)
+        net = new_net(folder.card, len(corpus.words))
         if isinstance(net.words, FrozenWords) and table is not None:
             net.words.vectors.weight.data.copy_(table)
         if origin:
             _inherit(net, load_net(origin))
-        course = courses.cross_entropy(for_training(net, claimed), sized, corpus, store)
-        return net, course, ModelFolder(out, sized, Vocabulary(corpus.words), [])
+        phase = phases.cross_entropy(for_training(net, claimed), folder.card, corpus, store)
+        return net, phase, folder
 
-    trained = train_once(
-        Path("work/saved/runs", dataset, "xe"), inputs, begin, device, save_seconds
-    )
+    runs = saved("runs", dataset, "xe")
+    trained = train_once(work, runs, name, bool(origin), inputs, begin, device, save_seconds)
     # The same run may have been saved under other names for its extractor or origin.
     trained.card = card.model_copy(update=trained.card.only("vector_width"))
     trained.save(out)
 
 
 @torch.no_grad()
-def _inherit(net: Net, origin: Net) -> None:
+def _inherit(net: Network, origin: Network) -> None:
     """Known words come first in the new vocabulary, and so keep their rows."""
     for new, old in zip(net.state_dict().values(), origin.state_dict().values(), strict=True):
         if new.shape != old.shape and isinstance(net.words, LearnedWords):
@@ -110,7 +110,9 @@ def _inherit(net: Net, origin: Net) -> None:
 
 
 def scst(
+    work: Work,
     dataset: str,
+    name: str,
     settings: Scst,
     origin: Path,
     tokens: Path,
@@ -120,17 +122,15 @@ def scst(
     out: Path,
 ) -> None:
     corpus, store, folder = Corpus(**read_json(tokens)), Store(features), ModelFolder.open(origin)
-    inputs = _what_it_reads(corpus, tokens, store)
-    inputs |= {"scst": settings.departures(), "xe": file_digest(origin / WEIGHTS)}
-    card = folder.card.with_settings(scst=settings)
+    inputs, card = _content(corpus, tokens, store), folder.card.with_settings(scst=settings)
+    inputs = run_key("train.scst", **inputs, scst=settings, xe=file_digest(origin / WEIGHTS))
 
-    def begin(claimed: torch.device) -> tuple[Net, Course, ModelFolder]:
+    def begin(claimed: torch.device) -> tuple[Network, Phase, ModelFolder]:
         net = for_training(load_net(folder), claimed)
         torch.manual_seed(card.settings.seed)
-        return net, courses.self_critical(net, card, corpus, store), folder
+        return net, phases.self_critical(net, card, corpus, store), folder
 
-    trained = train_once(
-        Path("work/saved/runs", dataset, "scst"), inputs, begin, device, save_seconds
-    )
+    runs, tuned = saved("runs", dataset, "scst"), bool(card.settings.init_from)
+    trained = train_once(work, runs, name, tuned, inputs, begin, device, save_seconds)
     trained.card = card
     trained.save(out)

@@ -15,14 +15,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from showtell.compute import for_inference, mixed_precision
 from showtell.errors import ShowtellError
-from showtell.files import FORMAT, check_format, write_bytes
-from showtell.nets.build import Net
-from showtell.pickles import read_checkpoint
-from showtell.progress import Progress
-from showtell.streams import prefetched
-from showtell.training.corpus import Batcher, Plan
+from showtell.hardware.kernels import for_inference, mixed_precision
+from showtell.io.files import write_bytes
+from showtell.io.formats import STATE
+from showtell.io.progress import Progress
+from showtell.io.streams import prefetched
+from showtell.nets.protocol import Network
+from showtell.pretrained.pickles import read_checkpoint
+from showtell.training.batches import Batcher, Indices
 from showtell.training.objectives import Batch
 
 CHECK_STEPS = 50  # losses are read this seldom, since reading one stalls a GPU
@@ -36,16 +37,16 @@ class Diverged(ShowtellError):
 
 
 @dataclass
-class Course:
+class Phase:
     """All that differs between cross-entropy and self-critical training."""
 
     stage: str  # "xe" or "scst"
     objective: nn.Module
     batcher: Batcher
-    load: Callable[[Plan], Batch]
+    load: Callable[[Indices], Batch]
     optimizer: torch.optim.Optimizer
     rate: Callable[[int], float]
-    validate: Callable[[Net], dict[str, float]]
+    validate: Callable[[Network], dict[str, float]]
     select_by: str
     epochs: int
     patience: int | None
@@ -66,11 +67,11 @@ class Position:
 
 
 class Trainer:
-    def __init__(self, net: Net, course: Course, state_file: Path, save_seconds: float) -> None:
-        self.net, self.course, self.state_file = net, course, state_file
+    def __init__(self, net: Network, phase: Phase, state_file: Path, save_seconds: float) -> None:
+        self.net, self.phase, self.state_file = net, phase, state_file
         self.save_seconds = save_seconds
         self.device = next(net.parameters()).device
-        self.averaged = copy.deepcopy(net) if course.average else net
+        self.averaged = copy.deepcopy(net) if phase.average else net
         self.best: dict[str, Tensor] = {}
         self.at = Position()
         self.unread: list[Tensor] = []  # [loss, shown] of the latest steps
@@ -79,17 +80,17 @@ class Trainer:
 
     def run(self) -> None:
         """Train to the end. `best` then holds the weights that scored best on validation."""
-        course = self.course
+        phase = self.phase
         if self.state_file.exists():
             self._restore()
-        elif course.stage == "scst":
+        elif phase.stage == "scst":
             self._validate()  # the weights that it starts from are the ones to beat
-        left = course.epochs * len(course.batcher) - self.at.step
-        progress = Progress(course.stage, left, "steps at most" if course.patience else "steps")
+        left = phase.epochs * len(phase.batcher) - self.at.step
+        progress = Progress(phase.stage, left, "steps at most" if phase.patience else "steps")
         with self._saving_on_sigterm():
-            while self.at.epoch < course.epochs and self.at.stale < (course.patience or math.inf):
-                plans = course.batcher.epoch(self.at.epoch)[len(self.at.shown) :]
-                for batch in prefetched(course.load, plans):
+            while self.at.epoch < phase.epochs and self.at.stale < (phase.patience or math.inf):
+                batches = phase.batcher.epoch(self.at.epoch)[len(self.at.shown) :]
+                for batch in prefetched(phase.load, batches):
                     self.step(batch)
                     progress.advance()
                     if self.at.step % CHECK_STEPS == 0:
@@ -103,19 +104,19 @@ class Trainer:
                 self._save()
 
     def step(self, batch: Batch) -> None:
-        course = self.course
+        phase = self.phase
         self.at.step += 1
-        for group in course.optimizer.param_groups:
-            group["lr"] = course.rate(self.at.step)
-        with mixed_precision(self.device, course.precision):
-            loss, shown = course.objective(self.net.train(), batch)
+        for group in phase.optimizer.param_groups:
+            group["lr"] = phase.rate(self.at.step)
+        with mixed_precision(self.device, phase.precision):
+            loss, shown = phase.objective(self.net.train(), batch)
         loss.backward()
-        if course.clip:
-            nn.utils.clip_grad_norm_(self.net.parameters(), course.clip, foreach=True)
-        course.optimizer.step()
-        course.optimizer.zero_grad()
-        if course.average:
-            decay = min(course.average, self.at.step / (self.at.step + 9))  # forget the start fast
+        if phase.clip:
+            nn.utils.clip_grad_norm_(self.net.parameters(), phase.clip, foreach=True)
+        phase.optimizer.step()
+        phase.optimizer.zero_grad()
+        if phase.average:
+            decay = min(phase.average, self.at.step / (self.at.step + 9))  # forget the start fast
             with torch.no_grad():
                 torch._foreach_lerp_(
                     [*self.averaged.parameters()], [*self.net.parameters()], 1 - decay
@@ -131,7 +132,7 @@ class Trainer:
         self.unread.clear()
 
     def _check_reward(self) -> None:
-        if self.course.stage == "scst" and len(self.at.shown) >= CHECK_STEPS:
+        if self.phase.stage == "scst" and len(self.at.shown) >= CHECK_STEPS:
             reward = sum(self.at.shown[-CHECK_STEPS:]) / CHECK_STEPS
             self.at.best_reward = max(self.at.best_reward, reward)
             if reward < COLLAPSE * self.at.best_reward:
@@ -139,35 +140,35 @@ class Trainer:
                 raise Diverged(f"the reward collapsed {fall} at step {self.at.step}")
 
     def _validate(self) -> None:
-        at, course = self.at, self.course
+        at, phase = self.at, self.phase
         if not all(p.isfinite().all() for p in self.averaged.parameters()):
             raise Diverged(f"the weights became NaN at step {at.step}")
-        scores = course.validate(for_inference(copy.deepcopy(self.averaged), self.device))
+        scores = phase.validate(for_inference(copy.deepcopy(self.averaged), self.device))
         if at.shown:
-            scores["reward" if course.stage == "scst" else "loss"] = sum(at.shown) / len(at.shown)
-        score = scores[course.select_by]
+            scores["reward" if phase.stage == "scst" else "loss"] = sum(at.shown) / len(at.shown)
+        score = scores[phase.select_by]
         at.stale = 0 if score > at.best_score else at.stale + 1
         if score >= at.best_score:  # a tiny validation set may score 0 throughout
             at.best_score = score
             self.best = {k: v.to("cpu", copy=True) for k, v in self.averaged.state_dict().items()}
-        at.history.append({"stage": course.stage, "epoch": at.epoch, "step": at.step, **scores})
+        at.history.append({"stage": phase.stage, "epoch": at.epoch, "step": at.step, **scores})
         at.shown = []
         figures = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
-        log.info("%s epoch %d of %d: %s", course.stage, at.epoch, course.epochs, figures)
+        log.info("%s epoch %d of %d: %s", phase.stage, at.epoch, phase.epochs, figures)
 
     def _parts(self) -> dict[str, Any]:
         parts = {
             "net": self.net,
-            "optimizer": self.course.optimizer,
-            "objective": self.course.objective,
+            "optimizer": self.phase.optimizer,
+            "objective": self.phase.objective,
         }
-        return parts | ({"averaged": self.averaged} if self.course.average else {})
+        return parts | ({"averaged": self.averaged} if self.phase.average else {})
 
     def _save(self) -> None:
         self._read_losses()
         cuda = torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None
         state = {name: part.state_dict() for name, part in self._parts().items()} | {
-            "format": FORMAT,
+            "format": STATE.number,
             "position": asdict(self.at),
             "best": self.best,
             "random": {"cpu": torch.get_rng_state(), "cuda": cuda},
@@ -179,8 +180,7 @@ class Trainer:
             raise ShowtellError(f"told to stop; step {self.at.step} is saved, and a rerun goes on.")
 
     def _restore(self) -> None:
-        state = read_checkpoint(self.state_file)
-        check_format(state["format"], self.state_file)
+        state = STATE.upgrade(read_checkpoint(self.state_file), self.state_file)
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
         self.at, self.best = Position(**state["position"]), state["best"]

@@ -8,11 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from showtell.config.model import Scst, Train
+from showtell.datasets.words import EOS, SPECIALS, Vocabulary
 from showtell.metrics.cider import CiderD
-from showtell.nets.build import Net
-from showtell.nets.interface import Captions, Forced, Images
+from showtell.nets.protocol import Captions, Images, Network, TeacherForced
 from showtell.search.beam import beam_search
-from showtell.text import EOS, SPECIALS, Vocabulary
 
 SCST_SCALE = 20  # the authors divide log p by their search's 20 steps
 
@@ -29,18 +28,18 @@ class Outcome(NamedTuple):
 
 
 class CrossEntropy(nn.Module):
-    """-log p(y|a) + lambda Σ_i (1 - Σ_t alpha_ti)²"""
+    """-log p(y|a) + lambda Σ_i (1 - Σ_t alpha_ti)², eq. (14) of Show, Attend and Tell."""
 
     def __init__(self, settings: Train) -> None:
         super().__init__()
         self.settings = settings
 
-    def forward(self, net: Net, batch: Batch) -> Outcome:
+    def forward(self, net: Network, batch: Batch) -> Outcome:
         assert batch.captions
         return self._outcome(net(batch.images, batch.captions), batch.images, batch.captions)[0]
 
     def _outcome(
-        self, forced: Forced, images: Images, captions: Captions
+        self, forced: TeacherForced, images: Images, captions: Captions
     ) -> tuple[Outcome, Tensor]:
         """Also returns each word's loss, [N]."""
         smoothing = self.settings.label_smoothing
@@ -66,7 +65,7 @@ def _present(captions: Captions) -> Tensor:
 
 
 class HardAttention(CrossEntropy):
-    """Ascends log p(y|s,a) + lambda_r (log p(y|s,a) - b) log p(s|a) + lambda_e H[s]."""
+    """Eqs. (10) to (12): log p(y|s,a) + lambda_r (log p(y|s,a) - b) log p(s|a) + lambda_e H[s]."""
 
     baseline: Tensor
 
@@ -74,12 +73,13 @@ class HardAttention(CrossEntropy):
         super().__init__(settings)
         self.register_buffer("baseline", torch.zeros(()))
 
-    def forward(self, net: Net, batch: Batch) -> Outcome:
+    def forward(self, net: Network, batch: Batch) -> Outcome:
         """The batch holds each caption once for each of its N samples."""
         images, captions, settings = batch.images, batch.captions, self.settings
         assert captions
         sample = torch.rand(len(images.mask), device=images.mask.device) >= settings.expectation
         forced = net(images, captions, sample)
+        assert forced.attention is not None and forced.chosen is not None
         (loss, shown), losses = self._outcome(forced, images, captions)
 
         likelihood = -captions.unpack(losses.detach()).sum(2)  # [B, K]
@@ -93,7 +93,7 @@ class HardAttention(CrossEntropy):
 
 
 class SelfCritical(nn.Module):
-    """-1/k Σ_i (r(w_i) - b) log p(w_i), over a beam w whose mean reward is b.
+    """-1/k Σ_i (r(w_i) - b) log p(w_i), over a beam w whose mean reward is b: M2's eq. (10).
 
     The search keeps no graph; one teacher-forced pass over its captions gives the gradient.
     That gradient is 0 for the words that a beam shares, so only `cross_entropy` holds them.
@@ -115,16 +115,16 @@ class SelfCritical(nn.Module):
         counted = ([i for i in ids if i != EOS or self.settings.reward_end] for ids in beam)
         return self.cider.scores([*map(self.vocabulary.decode, counted)], self._references(name))
 
-    def forward(self, net: Net, batch: Batch) -> Outcome:
+    def forward(self, net: Network, batch: Batch) -> Outcome:
         device, width = batch.images.mask.device, self.settings.beam
         found = beam_search(
-            net.eval(),
+            net.train(False),
             batch.images,
             count=len(batch.names),
             device=device,
             beam=width,
             steps=self.steps,
-            every_beam=True,
+            n_best=width,
         )
         torch.clear_autocast_cache()  # the weights that the search cast carry no gradient
         beams = [[hypothesis.ids for hypothesis in beam] for beam in found]
@@ -136,8 +136,8 @@ class SelfCritical(nn.Module):
             row[: len(beam)] = (rewards - rewards.mean()) / len(beam)
             mean += float(rewards.mean()) / len(beams)
         logits = net.train()(batch.images, captions).logits.float()
-        surprise = captions.unpack(cross_entropy(logits, captions.targets, reduction="none")).sum(2)
-        loss = (advantage.to(device, non_blocking=True) * surprise).sum() / len(beams) / SCST_SCALE
+        losses = captions.unpack(cross_entropy(logits, captions.targets, reduction="none")).sum(2)
+        loss = (advantage.to(device, non_blocking=True) * losses).sum() / len(beams) / SCST_SCALE
         if weight := self.settings.cross_entropy:
             loss = loss + weight * CrossEntropy(Train())(net, batch).loss
         return Outcome(loss, torch.tensor(mean))

@@ -1,4 +1,4 @@
-"""Training runs live in folders named after all that they read, out of Snakemake's reach."""
+"""Training runs live in folders named after all that they read."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -7,39 +7,44 @@ from typing import Any
 
 import torch
 
-from showtell.checkpoints import serialize
-from showtell.devices import claim_device
-from showtell.errors import ShowtellError
-from showtell.files import digest, locked, read_json, remove, write_json
-from showtell.folder import ModelFolder
-from showtell.nets.build import Net
-from showtell.training.loop import Course, Diverged, Trainer
+from showtell.cache.records import Work
+from showtell.errors import ShowtellError, some
+from showtell.hardware.devices import claim_device
+from showtell.io.files import DRAFTS, digest, locked, read_json, remove, write_json
+from showtell.model_folder.folder import ModelFolder
+from showtell.model_folder.weights import serialize
+from showtell.nets.protocol import Network
+from showtell.training.loop import Diverged, Phase, Trainer
 
 log = logging.getLogger(__name__)
 
 
 def train_once(
-    shelf: Path,
+    work: Work,
+    runs: Path,
+    name: str,
+    fine_tuning: bool,
     inputs: dict[str, Any],
-    begin: Callable[[torch.device], tuple[Net, Course, ModelFolder]],
+    begin: Callable[[torch.device], tuple[Network, Phase, ModelFolder]],
     device: str,
     save_seconds: float,
 ) -> ModelFolder:
     """The model that these inputs give: found finished, resumed, or trained from the start."""
-    run = shelf / digest(inputs)
-    model, state, verdict = run / "model", run / "state.pt", run / "diverged.json"
+    run, tag = work.use(runs / digest(inputs)), f"-{work.forced}" * bool(work.forced)
+    model, state, stopped = run / "model", run / f"state{tag}.pt", run / f"diverged{tag}.json"
     with locked(run), claim_device(device) as claimed:
-        if model.exists():
-            log.info("%s is this very run, finished; delete it to train again", run)
+        if model.exists() and not work.forced:
+            log.info("%s is this very run, finished; force the rule to train again", run)
             return ModelFolder.open(model)
-        if verdict.exists():  # a cluster resubmits every failed job
-            raise ShowtellError(f"{read_json(verdict)} To try again as it is, delete {verdict}.")
+        if stopped.exists():  # a cluster resubmits every failed job
+            raise ShowtellError(f"{read_json(stopped)} To try again as it is, delete {stopped}.")
         log.info("training in %s", run)
-        if not state.exists():
-            _say_why_afresh(shelf, run, inputs)
         write_json(run / "inputs.json", inputs, indent=1)
-        net, course, folder = begin(claimed)
-        trainer = Trainer(net, course, state, save_seconds)
+        if not (state.exists() or work.forced):
+            _say_what_changed(run, name, fine_tuning)
+        (run / f"for-{name}").touch()
+        net, phase, folder = begin(claimed)
+        trainer = Trainer(net, phase, state, save_seconds)
         try:
             trainer.run()
         except Diverged as error:
@@ -47,25 +52,24 @@ def train_once(
             if trainer.best:
                 folder.save(run / "best", serialize(trainer.best))
                 kept = f"The best weights so far are the model folder {run / 'best'}."
-            key = "scst" if course.stage == "scst" else "train"
-            write_json(verdict, message := f"training stopped: {error}. {kept} Lower {key}.rate.")
+            key = "scst" if phase.stage == "scst" else "train"
+            write_json(stopped, message := f"training stopped: {error}. {kept} Lower {key}.rate.")
             raise ShowtellError(message) from None
         folder.history = [*folder.history, *trainer.at.history]
         folder.save(model, serialize(trainer.best))
-        remove(state)
+        for path in [*run.glob("state*.pt"), *run.glob(DRAFTS)]:
+            remove(path)
         return ModelFolder.open(model)
 
 
-def _say_why_afresh(shelf: Path, run: Path, inputs: dict[str, Any]) -> None:
-    others = {
-        path.parent: list(_differences(read_json(path), inputs))
-        for path in sorted(shelf.glob("*/inputs.json"))
-        if path.parent != run
-    }
-    if others:
-        nearest = min(others, key=lambda other: len(others[other]))
-        changes = ", ".join(others[nearest][:6])
-        log.info("starting afresh: the nearest saved run, %s, differs in %s", nearest, changes)
+def _say_what_changed(run: Path, name: str, fine_tuning: bool) -> None:
+    """Since the latest run for a model of this name."""
+    marks = [mark for mark in run.parent.glob(f"*/for-{name}") if mark.parent != run]
+    if marks:
+        last = max(marks, key=lambda mark: mark.stat().st_mtime_ns).parent
+        changes = [*_differences(*(read_json(one / "inputs.json") for one in (last, run)))]
+        start = "fine-tuning again" if fine_tuning else "starting afresh"
+        log.info("%s: %s's last run, %s, differs in %s", start, name, last, some(changes, 6))
 
 
 def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:

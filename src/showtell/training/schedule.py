@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 import torch
-from torch import nn
 
 from showtell.config.model import Train
+from showtell.nets.protocol import Network
 
 # `epochs: auto` aims at this many steps, within these bounds.
 AUTO_STEPS, AUTO_EPOCHS = 1200, (8, 30)
@@ -32,7 +32,7 @@ def learning_rate(settings: Train, total: int, width: int) -> Callable[[int], fl
     return rate
 
 
-def make_optimizer(net: nn.Module, settings: Train) -> torch.optim.Optimizer:
+def make_optimizer(net: Network, settings: Train) -> torch.optim.Optimizer:
     trained = [p for p in net.parameters() if p.requires_grad and p.numel()]
     groups = [
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},

@@ -9,8 +9,8 @@ from torchvision.ops import box_convert
 
 from showtell.config.data import Regions
 from showtell.errors import ShowtellError
-from showtell.pickles import ARRAYS, read_pickle
-from showtell.pretrained import fill, from_transformers, read_weights
+from showtell.pretrained.load import fill, from_transformers, read_weights
+from showtell.pretrained.pickles import ARRAYS, read_pickle
 from showtell.vision.identity import preprocessing
 
 

@@ -10,13 +10,13 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from showtell.compute import DTYPES, for_inference
 from showtell.config.data import Crop, Extractor
-from showtell.pretrained import fill, from_transformers, read_weights
-from showtell.store import Rows, as_stored
-from showtell.streams import batched
+from showtell.hardware.kernels import DTYPES, for_inference
+from showtell.io.streams import batched
+from showtell.pretrained.load import fill, from_transformers, read_weights
 from showtell.vision.identity import preprocessing
 from showtell.vision.photos import crop_photo
+from showtell.vision.store import Rows, as_stored
 
 # Each backbone maps pixels[B, 3, S, S] to (map[B, D, H, W], summary[B, D] or None).
 Maps = tuple[Tensor, Tensor | None]

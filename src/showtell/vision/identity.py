@@ -1,15 +1,15 @@
 """What made a set of features: all that is needed to make them again, and to refuse others."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from showtell.config.data import Crop, Extractor
-from showtell.errors import ShowtellError
-from showtell.files import digest, read_json
-from showtell.weights import locate, weights_digest
+from pydantic import ConfigDict, model_serializer
 
-Identity = dict[str, Any]
+from showtell.config.data import Crop, Extractor
+from showtell.config.section import Section
+from showtell.errors import ShowtellError
+from showtell.io.files import digest, read_json
+from showtell.pretrained.locate import locate, locate_pinned, pin, weights_digest
 
 PUBLISHED = {
     "vgg19": "https://download.pytorch.org/models/vgg19-dcbb9e9d.pth",
@@ -21,44 +21,79 @@ PUBLISHED = {
 WIDTHS = {"vgg19": 512, "frcnn": 1024, "detectron2": 2048}  # the others' are in their weights
 
 
-def identify(name: str, settings: Extractor) -> Identity:
-    """Fetch an extractor's weights, and settle what its settings leave to them."""
+class ExtractorId(Section):
+    """Imported features have only a name, and format 1 may lack the last two."""
+
+    model_config = ConfigDict(extra="allow")
+    name: str = ""
+    settings: dict[str, Any] = {}  # those of `Extractor` that it reads
+    weights: str | None = None  # an absolute path, a URL or a Hugging Face name
+    sha256: str | None = None
+    commit: str | None = None  # of a Hugging Face model
+    preprocessing: dict[str, Any] = {}  # mean, std, and a digest of the model's config
+
+    @model_serializer(mode="wrap")
+    def _only_what_is_known(self, dump: Any) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value}
+
+    @property
+    def is_grid(self) -> bool:
+        return "backbone" in self.settings
+
+    @property
+    def weights_key(self) -> str:
+        """Of the settings and weights alone. A folder may move; its weights say what it is."""
+        return digest([{k: v for k, v in self.settings.items() if k != "backbone"}, self.sha256])
+
+    @property
+    def key(self) -> str:
+        """Equal for extractors that give equal features, whatever they are called."""
+        extra = self.preprocessing
+        return digest([self.weights_key, extra]) if extra else self.weights_key
+
+    def matches(self, other: "ExtractorId") -> bool:
+        both_know = self.preprocessing and other.preprocessing
+        return self.key == other.key if both_know else self.weights_key == other.weights_key
+
+    def __str__(self) -> str:
+        weights = f", weights {self.sha256[:8]}" if self.sha256 else ""
+        return f"'{self.name}' (settings {self.key[:8]}{weights})"
+
+    def locate(self, model: Path) -> Path:
+        """Its weights, for a model folder or store that may have moved."""
+
+        def fits(path: Path) -> bool:
+            same = weights_digest(path) == self.sha256
+            return same and self.preprocessing in ({}, _preprocessing_id(path))
+
+        return locate_pinned(str(self.weights), self.commit, model, fits)
+
+
+def weights_source(settings: Extractor) -> str:
     kind = str(settings.backbone or settings.detector)
-    source = settings.weights or PUBLISHED.get(kind, kind)
-    path = locate(source)
+    return settings.weights or PUBLISHED.get(kind, kind)
+
+
+def identify(name: str, settings: Extractor) -> ExtractorId:
+    """Fetch an extractor's weights, and settle what its settings leave to them."""
+    kind, path = settings.backbone or settings.detector, locate(source := weights_source(settings))
     if path.is_file() != (kind in ("vgg19", "frcnn", "detectron2")):
         wanted = "a Hugging Face model folder" if path.is_file() else "one weights file"
         raise ShowtellError(f"extractors.{name}: {kind} needs {wanted}, which {source} is not.")
     if settings.backbone:
         used = settings.only("backbone", "grid", "summary", "precision")
-        used["crop"] = (settings.crop or _own_crop(path)).model_dump()
+        used["crop"] = (settings.crop or Crop(**preprocessing(path)["crop"])).model_dump()
     else:
         used = settings.only("detector", "regions")
-    if Path(source).expanduser().exists():
-        source = str(path)  # absolute, so that the model captions from any folder
-    return {"name": name, "settings": used, "weights": source, "sha256": weights_digest(path)}
+    pinned = dict(zip(("weights", "sha256", "commit"), pin(source), strict=True))
+    return ExtractorId(name=name, settings=used, preprocessing=_preprocessing_id(path), **pinned)
 
 
-def essence(identity: Mapping[str, Any]) -> str:
-    """Equal for extractors that give equal features, whatever they are called."""
-    settings = dict(identity.get("settings", {}))
-    settings.pop("backbone", None)  # a folder may move; its weights say what it is
-    return digest([settings, identity.get("sha256")])
-
-
-def label(identity: Mapping[str, Any]) -> str:
-    weights = f", weights {identity['sha256'][:8]}" if identity.get("sha256") else ""
-    return f"'{identity['name']}' (settings {essence(identity)[:8]}{weights})"
-
-
-def verified_weights(identity: Identity) -> Path:
-    path = locate(identity["weights"])
-    if weights_digest(path) != identity["sha256"]:
-        raise ShowtellError(
-            f"{identity['weights']}: these are not the weights of extractor {label(identity)}. "
-            "Put the original ones back, or extract and train again with `--forcerun weights`."
-        )
-    return path
+def _preprocessing_id(weights: Path) -> dict[str, Any]:
+    if weights.is_file():  # such models' input is fixed in our code
+        return {}
+    own, config = preprocessing(weights), read_json(weights / "config.json")
+    return {"mean": own["mean"], "std": own["std"], "config": digest(config)}
 
 
 def preprocessing(folder: Path) -> dict[str, Any]:
@@ -87,7 +122,3 @@ def preprocessing(folder: Path) -> dict[str, Any]:
 
 def _side(size: int | dict[str, int]) -> int:
     return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
-
-
-def _own_crop(weights: Path) -> Crop:
-    return Crop(**preprocessing(weights)["crop"])

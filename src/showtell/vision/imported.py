@@ -1,22 +1,22 @@
 """Features that users already have, read one image at a time."""
 
 import base64
-import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import h5py
 import numpy as np
 
 from showtell.datasets.names import walk
 from showtell.errors import ShowtellError
-from showtell.store import Rows, Store
+from showtell.vision.identity import ExtractorId
+from showtell.vision.store import Rows, Store
 
 
-class Offer(NamedTuple):
+class FeatureEntry(NamedTuple):
     """One image in a source. Its rows are only parsed if the data set wants it."""
 
     key: str
@@ -41,29 +41,30 @@ def _is_feature_file(name: str) -> bool:
     return name.endswith((".npy", ".npz", ".h5", ".hdf5")) or ".tsv" in Path(name).suffixes
 
 
-def offers(files: Iterable[tuple[str, Path]]) -> Iterator[Offer]:
+def entries(files: Iterable[tuple[str, Path]]) -> Iterator[FeatureEntry]:
     """From (name, path) pairs. A NumPy file's name is its image's."""
     for name, path in files:
         if path.suffix in (".npy", ".npz"):
-            yield Offer(name[:-4], str(path), partial(_read_numpy, path))
+            yield FeatureEntry(name[:-4], str(path), partial(_read_numpy, path))
         elif h5py.is_hdf5(path):
-            yield from _hdf5_offers(path)
+            yield from _hdf5_entries(path)
         else:
-            yield from _tsv_offers(path)
+            yield from _tsv_entries(path)
 
 
-def own_identity(paths: list[Path]) -> dict[str, Any] | None:
+def own_identity(paths: list[Path]) -> ExtractorId | None:
     """Another data set's store says what made it, so a model trained on it can caption photos."""
     if len(paths) == 1 and h5py.is_hdf5(paths[0]):
         with h5py.File(paths[0], "r", locking=False) as file:
-            return json.loads(file.attrs.get("extractor", "null"))
+            if "offsets" in file:
+                return ExtractorId.model_validate_json(file.attrs["extractor"])
     return None
 
 
-def checked_rows(offer: Offer) -> Rows:
-    """The offer's rows in the store's types, or a ValueError that says what is wrong."""
+def checked_rows(entry: FeatureEntry) -> Rows:
+    """The entry's rows in the store's types, or a ValueError that says what is wrong."""
     try:
-        rows = offer.read()
+        rows = entry.read()
     except (OSError, EOFError, KeyError, zipfile.BadZipFile) as error:
         raise ValueError(f"cannot be read ({error})") from None
     features = rows["features"]
@@ -101,12 +102,12 @@ def _read_numpy(path: Path) -> Rows:
         return _with_boxes(loaded[keys[0]], loaded.get("boxes", loaded.get("bbox")), size)
 
 
-def _hdf5_offers(path: Path) -> Iterator[Offer]:
+def _hdf5_entries(path: Path) -> Iterator[FeatureEntry]:
     with h5py.File(path, "r", locking=False) as file:
         if "offsets" in file:
             with Store(path) as store:
                 for name in store.names:
-                    yield Offer(name, f"{path}, image {name}", partial(store.rows, name))
+                    yield FeatureEntry(name, f"{path}, image {name}", partial(store.rows, name))
             return
 
         def read(key: str) -> Rows:
@@ -117,10 +118,10 @@ def _hdf5_offers(path: Path) -> Iterator[Offer]:
         if not keys:
             raise ShowtellError(f"{path}: holds no `<id>_features` arrays, and is not a store.")
         for key in keys:
-            yield Offer(key, f"{path}, {key}_features", partial(read, key))
+            yield FeatureEntry(key, f"{path}, {key}_features", partial(read, key))
 
 
-def _tsv_offers(path: Path) -> Iterator[Offer]:
+def _tsv_entries(path: Path) -> Iterator[FeatureEntry]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
             key, tab, _ = line.partition("\t")
@@ -130,7 +131,9 @@ def _tsv_offers(path: Path) -> Iterator[Offer]:
                     "tab-separated fields: id, width, height, count, boxes and features."
                 )
             if tab:
-                yield Offer(key.strip('" '), f"{path}, line {number}", partial(_read_tsv, line))
+                yield FeatureEntry(
+                    key.strip('" '), f"{path}, line {number}", partial(_read_tsv, line)
+                )
 
 
 def _read_tsv(line: str) -> Rows:

@@ -10,8 +10,8 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from showtell.config.data import Crop
 from showtell.errors import ShowtellError
-from showtell.files import check_size
-from showtell.store import Rows
+from showtell.io.files import check_size
+from showtell.vision.store import Rows
 
 MAX_PIXELS = 170_000_000
 MAX_PHOTO_BYTES = 1 << 30

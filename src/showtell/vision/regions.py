@@ -9,11 +9,11 @@ from PIL import Image
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from showtell.compute import for_inference
 from showtell.config.data import Extractor, Regions
-from showtell.store import Rows, as_stored
+from showtell.hardware.kernels import for_inference
 from showtell.vision.detectors import DETECTORS, Proposals
 from showtell.vision.photos import scale_photo
+from showtell.vision.store import Rows, as_stored
 
 
 def choose(proposals: Proposals, rule: Regions) -> tuple[Tensor, Tensor, Tensor]:

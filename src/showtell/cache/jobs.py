@@ -1,0 +1,130 @@
+"""A job, and whether its outputs are still right. No other module answers that."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from showtell.cache.digests import code_digest, output_digest
+from showtell.cache.keys import job_key
+from showtell.cache.paths import patterns
+from showtell.cache.records import Record, force_file, pending_force
+from showtell.io.files import read_json, write_json
+
+Source = Sequence[Any]  # a function of planning/sources.py by name, then its arguments
+
+
+@dataclass(eq=False)
+class Job:
+    """Its stage is given those of its wildcards, settings, options and inputs that it names."""
+
+    rule: str
+    stage: str  # a module of stages/, and its function unless that is `run`
+    wildcards: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
+    inputs: dict[str, "Job | list[Job] | None"] = field(default_factory=dict)
+    sources: dict[str, Source] = field(default_factory=dict)  # what no job of ours makes
+    options: dict[str, Any] = field(default_factory=dict)  # do not change its result
+    after: list["Job"] = field(default_factory=list)  # must come first, but are not read
+    given: list["Job"] = field(default_factory=list)  # make a model folder among its sources
+    fills_folder: bool = False  # named as its output, without the suffix
+    always: bool = False  # it says where files lie today, so runs whenever one that reads it does
+    check: Callable[[], object] = object  # refuses, before any job runs, what could not work
+
+    @cached_property
+    def reads(self) -> list["Job"]:
+        groups = (one if isinstance(one, list) else [one] for one in self.inputs.values())
+        return [job for group in groups for job in group if job]
+
+    @cached_property
+    def upstream(self) -> list["Job"]:
+        """Itself, and every job that leads to it."""
+        return [self, *dict.fromkeys(job for read in self.reads for job in read.upstream)]
+
+    @cached_property
+    def key(self) -> str:
+        # Shards share a key, so that their number changes nothing that follows.
+        own = {name: str(value) for name, value in self.wildcards.items() if name != "shard"}
+        inputs = [*dict.fromkeys(job.key for job in self.reads)]
+        return job_key(self.stage, {"wildcards": own} | self.settings, inputs)
+
+    @cached_property
+    def outputs(self) -> dict[str, Path]:
+        values = self.wildcards | {"key": self.key[:8]}
+        return {name: Path(out.format(**values)) for name, out in patterns(self.rule).items()}
+
+    @property
+    def out(self) -> Path:
+        return self.outputs["out"]
+
+
+class Cache:
+    """The working folder as one command finds it."""
+
+    def __init__(self, read: Callable[[Source], str | None], asked: Callable[[Job], bool]) -> None:
+        """`asked` says whether the command forces a job."""
+        self._read_source, self._asked = read, asked
+        self._sources: dict[str, str | None] = {}
+        self._record = cache(lambda job: Record.of(job.out))
+        self._pending = cache(lambda job: pending_force(job.key, job.out))
+        self.is_fresh = cache(self._is_fresh)
+
+    def _is_fresh(self, job: Job) -> bool:
+        record = self._record(job)
+        # A receipt only points into a folder: one that its job has filled, or a saved one.
+        claim = job.out.suffix == ".json" and record.claim
+        return (
+            record.key == job.key
+            and not job.always
+            and Path(job.out.with_suffix("") if job.fills_folder else claim or ".").exists()
+            and record.content == [*map(output_digest, job.outputs.values())]
+            and self.holds(record, job)
+        )
+
+    def holds(self, record: Record, job: Job) -> bool:
+        """Whether nothing that leads to a job has changed, or been forced, since this record."""
+        for one in job.upstream:
+            latest = self._record(one)
+            if (
+                any(map(self.is_forced, [one, *one.after]))
+                or self._pending(one)
+                or (latest.key == one.key and latest.forced > record.forced)
+                or any(model.out.exists() and not self.is_fresh(model) for model in one.given)
+            ):
+                return False
+        return self.has_same_sources(record, job)
+
+    def has_same_sources(self, record: Record, job: Job) -> bool:
+        """A source that is gone, such as a deleted download, has not changed."""
+        for label, source in (pair for one in job.upstream for pair in one.sources.items()):
+            if label not in self._sources:
+                self._sources[label] = self._read_source(source)
+            if self._sources[label] not in (None, record.sources.get(label)):
+                return False
+        return True
+
+    def has_weights_of(self, folder: Path, run: Job) -> bool:
+        """Whether a published model can stand in for a training run that has been deleted."""
+        record = Record.of(folder)
+        whole = run.key in record.inputs and record.content == [output_digest(folder)]
+        return whole and self.holds(record, run)
+
+    def is_forced(self, job: Job) -> bool:
+        # Rows are keyed by their photo, so only this makes them follow new crops.
+        return self._asked(job) or any(r.rule == "crop" and self._asked(r) for r in job.reads)
+
+    def start_forcing(self, jobs: list[Job]) -> None:
+        """Note the forced jobs. If a kill left such notes, and no code was edited, they go on."""
+        files = [force_file(job.key, job.out) for job in jobs if self.is_forced(job)]
+        notes = [read_json(file) for file in files if file.exists()]
+        same = len(notes) == len(files) and all(n["code"] == code_digest() for n in notes)
+        note = {"when": time.time_ns(), "code": code_digest()}
+        for file in [] if same else files:
+            write_json(file, note)
+
+    def end_forcing(self, jobs: list[Job]) -> None:
+        for job in {one for asked in jobs for one in asked.upstream}:
+            if not pending_force(job.key, job.out):
+                force_file(job.key, job.out).unlink(missing_ok=True)

@@ -1,0 +1,64 @@
+"""Where each piece of work lies."""
+
+from pathlib import Path
+
+_DETAILS = "reports/{dataset}_{model}/details"  # not under work/, which users may delete
+# Each rule's output. Several models can share a job that is named by its {key}.
+OUTPUTS = {
+    "download": "downloads/{kind}/{owner}/{file}.json",
+    "download_photos": "downloads/datasets/{dataset}/each/photos.json",
+    "scenes": "work/{dataset}/scenes.json",
+    "captions": "work/{dataset}/captions.json",
+    "photos": "work/{dataset}/photos.json",
+    "weights": "work/weights/{extractor}.json",
+    "crop": "work/{dataset}/crops/{crop}/{shard}.json",
+    "extract_grid": "work/{dataset}/grids/{extractor}/{shard}.json",
+    "extract_regions": "work/{dataset}/regions/{extractor}/{shard}.json",
+    "detect": "work/{dataset}/detections/{split}/{extractor}.h5",
+    "import_features": "work/{dataset}/imported/{extractor}.json",
+    "store": "features/{dataset}/{extractor}.h5",
+    "word_vectors": "work/vectors/{key}.json",
+    "tokens": "work/{dataset}/tokens/{key}.json",
+    "same_words": "work/{dataset}/same_words/{model}.json",
+    "same_features": "work/{dataset}/same_features/{key}.json",
+    "train": "work/{dataset}/xe/{key}-seed{seed}",
+    "scst": "work/{dataset}/scst/{key}-seed{seed}",
+    "model": "models/{dataset}_{model}",
+    "decode": _DETAILS + "/{split}.json",
+    "predictions": "reports/{dataset}_{model}/predictions.json",
+    "spice_jars": "work/spice.json",
+    "score": "reports/{dataset}_{model}.json",
+    "score_val": "reports/{dataset}_{model}/val.json",
+    "page": "reports/{dataset}_{model}.html",
+    "compare": "reports/{dataset}.html",
+}
+# Further outputs, by the name of the argument that stages write and read them as.
+MORE_OUTPUTS = {
+    "decode": {"attention": _DETAILS + "/{split}-attention.npz"},
+    "score": {
+        "per_image": "reports/{dataset}_{model}/per_image.json",
+        "counts": _DETAILS + "/counts.npz",
+    },
+    "compare": {"table": "reports/{dataset}.csv"},
+}
+SAVED = Path("work/saved")  # crops, rows and runs: costly work that outlives the jobs that do it
+FORCED = Path("work/forced")  # a file for each forced job, until its command has succeeded
+MEMO = Path(".snakemake/showtell")  # only spares reading files again
+RECORD = "work.json"
+
+
+def patterns(rule: str) -> dict[str, str]:
+    return {"out": OUTPUTS[rule]} | MORE_OUTPUTS.get(rule, {})
+
+
+def output(rule: str, **wildcards: object) -> Path:
+    return Path(OUTPUTS[rule].format(**wildcards))
+
+
+def record_of(out: Path) -> Path:
+    """Inside a folder, or hidden beside a file."""
+    return out.with_name(f".{out.name}.{RECORD}") if out.suffix else out / RECORD
+
+
+def saved(kind: str, dataset: str, name: str) -> Path:
+    return SAVED / kind / dataset / name

@@ -1,0 +1,145 @@
+"""Every choice that depends on the processor. The networks know of none of them."""
+
+import logging
+import os
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from showtell.errors import ShowtellError
+from showtell.hardware.devices import describe
+
+M = TypeVar("M")  # a torch module, which a protocol cannot say that it is
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+log = logging.getLogger(__name__)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware: emulated bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def mixed_precision(device: torch.device, precision: str) -> AbstractContextManager[Any]:
+    enabled = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, causal: bool = False
+) -> Tensor:
+    """softmax(Q Kᵀ / √e) V, over the keys that `mask` marks True."""
+    if query.is_cuda or not query.requires_grad:
+        return nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal)
+    # On a CPU the fused kernel's backward pass is slow at these lengths, above all in bfloat16.
+    with torch.autocast("cpu", enabled=False):
+        energy = query.float() @ key.float().mT * query.size(-1) ** -0.5
+        if causal:
+            mask = torch.ones(energy.shape[-2:], dtype=torch.bool).tril()
+        if mask is not None:
+            energy = energy + torch.where(mask, 0.0, -torch.inf)
+        return (energy.softmax(-1) @ value.float()).to(value.dtype)
+
+
+def _prefers_onednn(device: torch.device) -> bool:
+    """torch's float32 products go to MKL, which is far slower than oneDNN on AMD processors."""
+    return (
+        device.type == "cpu"
+        and not os.environ.get("SHOWTELL_PLAIN")
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    )
+
+
+def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class _OneDnnProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _onednn(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        for_x, _, for_bias = ctx.needs_input_grad
+        # oneDNN copies a transposed left operand, so the narrower one goes left.
+        narrow = grad.size(1) <= x.size(1)
+        for_weight = _onednn(grad.T, x.T) if narrow else _onednn(x.T, grad.T).T
+        return (
+            _onednn(grad, weight.T) if for_x else None,
+            for_weight,
+            grad.sum(0) if for_bias else None,
+        )
+
+
+class _OneDnnLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.flatten(0, -2)
+        # oneDNN compiles and keeps a kernel for each shape, and each batch has its own number of
+        # words. Rounding that up saves a third of the time and half the memory.
+        count = len(rows)
+        if spare := -count % 32 if count > 64 else 0:
+            rows = nn.functional.pad(rows, (0, 0, 0, spare))
+        if torch.is_autocast_enabled("cpu"):  # bfloat16 goes to oneDNN by itself
+            product = super().forward(rows)
+        else:
+            product = _OneDnnProduct.apply(rows, self.weight, self.bias)
+        return (product[:count] if spare else product).unflatten(0, x.shape[:-1])
+
+
+class _PackedLinear(nn.Linear):
+    packed: Tensor  # the weight in oneDNN's blocked layout
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _onednn(x, self.packed, self.bias)
+
+
+class _BitDropout(nn.Dropout):
+    """Cuts four masks from each random number, where torch's CPU dropout draws one for each."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p):
+            return x
+        bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
+        keep = draws.ge_(round(self.p * 2**16) - 2**15)
+        return x * keep.to(x.dtype).mul_(1 / (1 - self.p))
+
+
+def for_training(module: M, device: torch.device) -> M:
+    """Move a module, and give its layers the fastest kernels. Its weights keep their names."""
+    assert isinstance(module, nn.Module)
+    module.to(device)
+    if _prefers_onednn(device):
+        faster: dict[type, type] = {nn.Linear: _OneDnnLinear, nn.Dropout: _BitDropout}
+        for layer in module.modules():
+            layer.__class__ = faster.get(type(layer), type(layer))
+    return module
+
+
+def for_inference(module: M, device: torch.device, precision: str = "float32") -> M:
+    """The same for weights that will never change again."""
+    if precision not in DTYPES:
+        raise ShowtellError(f"precision '{precision}' is unknown: choose {' or '.join(DTYPES)}.")
+    if precision == "bfloat16" and not has_bfloat16(device):
+        log.warning("warning: %s has no bfloat16, so float32 would be faster", describe(device))
+    assert isinstance(module, nn.Module)
+    module.to(device, DTYPES[precision]).eval().requires_grad_(False)
+    pack = _prefers_onednn(device) and (precision == "float32" or has_bfloat16(device))
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last)
+        elif isinstance(layer, nn.MultiheadAttention) and layer.in_proj_weight is not None:
+            # SigLIP's pooling head. torch would copy a frozen weight once for each token.
+            layer.in_proj_weight.requires_grad_(True)
+        elif pack and type(layer) in (nn.Linear, _OneDnnLinear):
+            layer.__class__ = _PackedLinear
+            layer.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 64)
+    return module

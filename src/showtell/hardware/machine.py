@@ -1,0 +1,38 @@
+"""This machine and this process, without importing torch."""
+
+import ctypes
+import math
+import os
+import platform
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from showtell.io.files import LAUNCHER
+
+MOVED = "SHOWTELL_MOVED"
+
+
+def usable_cpus() -> int:
+    """Within the scheduler's CPU set and a container's quota."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = Path("/sys/fs/cgroup/cpu.max")
+    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
+    return cpus if quota == "max" else min(cpus, math.ceil(int(quota) / int(period)))
+
+
+def has_gpus() -> bool:
+    return any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def keep_freed_memory() -> None:
+    """For a job's own process: glibc would hand each large tensor back, and fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 256 << 20)
+
+
+def move_to(python: str) -> NoReturn:
+    """Start this command again in another environment's interpreter, such as detectron2's."""
+    os.execve(python, [python, "-P", LAUNCHER, *sys.argv[1:]], os.environ | {MOVED: "1"})

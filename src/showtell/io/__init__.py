@@ -1,0 +1,1 @@
+"""Atomic writes, locks, format numbers, downloads and progress."""

@@ -1,0 +1,155 @@
+"""Reading text, atomic writes, digests and locks."""
+
+import hashlib
+import json
+import logging
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import filelock
+import platformdirs
+
+from showtell.errors import ShowtellError
+
+PACKAGE = Path(__file__).parents[1]
+LAUNCHER = str(PACKAGE / "__main__.py")
+DRAFTS = ".*.draft"  # what `atomic` leaves behind if it is killed
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MAX_TEXT_BYTES = 1 << 30  # Karpathy's COCO file has 144 MB
+
+log = logging.getLogger(__name__)
+
+
+def check_size(path: Path, limit: int = MAX_TEXT_BYTES) -> None:
+    if not path.is_file():
+        raise ShowtellError(f"{path}: no such file. Relative paths start at {Path.cwd()}.")
+    if (size := path.stat().st_size) > limit:
+        raise ShowtellError(f"{path}: {size >> 20} MB is past the limit of {limit >> 20} MB.")
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """A user's file as text, whichever of the usual encodings it was saved in."""
+    check_size(path, limit)
+    found = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=99)
+    # Its own ranking can put Windows-1252 above valid UTF-8 that mixes scripts.
+    best = min(found, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if best is None or (best.encoding == "cp1252" and best.chaos > 0.2):
+        raise ShowtellError(f"{path}: this is not text in a known encoding. Save it as UTF-8.")
+    return str(best)
+
+
+def read_json(path: Path) -> Any:
+    """A JSON file that showtell wrote."""
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ShowtellError(f"{path}: damaged ({error}). Delete it and build it again.") from None
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a place to write a file or folder, which becomes `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft, old = (path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft") for _ in range(2))
+    try:
+        yield draft
+        if not draft.is_dir():
+            with draft.open("rb") as written:
+                os.fsync(written.fileno())
+        elif os.path.lexists(path):
+            path.rename(old)  # in one step, so that half a folder never has the name
+        draft.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+    finally:
+        remove(draft)
+        remove(old)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(data)
+
+
+def write_json(path: Path, value: Any, indent: int | None = None) -> None:
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent)
+    write_bytes(path, f"{text}\n".encode())
+
+
+def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    import numpy as np
+
+    with atomic(path) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def publish(source: Path, target: Path) -> None:
+    """Give a finished file a second name, at no cost in space where there are hard links."""
+    with atomic(target) as draft:
+        try:
+            draft.hardlink_to(source)
+        except OSError:
+            shutil.copy2(source, draft)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only writer of a folder, waiting for the job that has it, if any."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        log.info("waiting for another job that writes %s", folder)
+        lock.acquire(poll_interval=1)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def lock_folder() -> filelock.BaseFileLock:
+    """Unlike Snakemake's own lock, this one ends with its process, and so needs no `--unlock`."""
+    Path(".snakemake").mkdir(exist_ok=True)
+    lock = filelock.FileLock(".snakemake/showtell.lock", thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise ShowtellError(
+            f"another run is working in {Path.cwd()}. Wait for it, or stop it, and try again."
+        ) from None
+    return lock
+
+
+def cache_folder() -> Path:
+    """Where downloads that serve every working folder are kept."""
+    return Path(os.environ.get("SHOWTELL_CACHE") or platformdirs.user_cache_dir("showtell"))
+
+
+def project_folder() -> Path:
+    """The Snakefile's folder: inside the package in a wheel, at the top of a checkout."""
+    return PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parents[1]

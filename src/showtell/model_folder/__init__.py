@@ -1,0 +1,1 @@
+"""The stored model: reading, writing, and importing the M2 authors' checkpoints."""

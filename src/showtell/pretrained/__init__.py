@@ -1,0 +1,1 @@
+"""Finding, fetching and safely loading other people's weights."""

@@ -1,0 +1,122 @@
+"""Finding pretrained weights, fetching them once, and telling them apart."""
+
+import re
+import urllib.parse
+from collections.abc import Callable
+from pathlib import Path
+
+from showtell.errors import ShowtellError
+from showtell.io.download import download, file_name, is_url, unpack
+from showtell.io.files import cache_folder, digest, file_digest, read_json
+
+# Formats that cannot hold code come first. torch reads a .bin with its weights-only unpickler.
+_WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
+
+
+def is_hub_name(source: str) -> bool:
+    looks_like_a_file = Path(source).suffix in (".pth", ".pt", ".pkl", ".txt", ".safetensors")
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)) and not looks_like_a_file
+
+
+def locate(source: str, commit: str | None = None, offline: bool = False) -> Path:
+    """The local file or folder for a path, a URL or a Hugging Face name."""
+    if is_url(source):
+        return _from_url(source, offline)
+    if (path := Path(source).expanduser()).exists():
+        return path.absolute()
+    if is_hub_name(source):
+        return _from_hub(source, commit, offline)
+    raise ShowtellError(
+        f"{source}: no such weights. Give a file, a folder, a URL or a Hugging Face name "
+        "such as timm/resnet18.a1_in1k."
+    )
+
+
+def pin(source: str) -> tuple[str, str, str | None]:
+    """What finds these very weights again from any folder: their source, SHA-256 and commit."""
+    path = locate(source)
+    if Path(source).expanduser().exists():
+        return str(path), weights_digest(path), None
+    return source, weights_digest(path), None if is_url(source) else path.name
+
+
+def locate_pinned(
+    source: str, commit: str | None, model: Path, fits: Callable[[Path], bool]
+) -> Path:
+    """The weights that `model` was made with. A local path may have moved along with it."""
+    places, (_, *parts) = [source], Path(source).parts
+    if Path(source).is_absolute():
+        tails, folders = range(len(parts)), [*model.absolute().parents, Path.cwd()]
+        places += [str(folder.joinpath(*parts[n:])) for n in tails for folder in folders]
+        places = [place for place in places if Path(place).exists()] or [source]
+    for place in places:
+        if fits(path := locate(place, commit)):
+            return path
+    raise ShowtellError(
+        f"{source}: these are not the weights, config and preprocessing that {model} was made "
+        "with. Put the original ones back, or build it again."
+    )
+
+
+def _from_url(source: str, offline: bool) -> Path:
+    """`archive.zip#name` means that file in the archive."""
+    url, member = urllib.parse.urldefrag(source)
+    folder = cache_folder() / "weights" / digest(url)
+    path = folder / digest(member) / member if member else folder / file_name(url)
+    if offline or (member and path.exists()):
+        return path
+    named_hash = re.search(r"-([0-9a-f]{8})\.pth$", url)  # torchvision's convention
+    file = download(url, folder / file_name(url), named_hash[1] if named_hash else "")
+    return unpack(file, folder / digest(member), (member,)) / member if member else file
+
+
+def _from_hub(name: str, commit: str | None, offline: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    cause = "it holds no weights"
+    for cached in (True, offline):  # the cache first, so that jobs need no network
+        for pattern in _WEIGHT_PATTERNS:
+            wanted = ["*.json", "*.txt", "*.model", pattern]
+            try:
+                found = snapshot_download(
+                    name, revision=commit, allow_patterns=wanted, local_files_only=cached
+                )
+            except Exception as error:  # the hub's client has many, with no common base
+                cause = str(error).strip().splitlines()[0]
+                continue
+            if any(Path(found).glob(pattern)):
+                if not (gap := _lacking(Path(found))):  # other programs cache only what they read
+                    return Path(found)
+                cause = f"it lacks {gap}"
+    raise ShowtellError(
+        f"{name} is neither a folder here nor could it be had from Hugging Face: {cause}\n"
+        "Check the name, run `showtell fetch` where there is a network, or give a local folder."
+    )
+
+
+def _lacking(folder: Path) -> str | None:
+    """What a model needs beside its weights, and does not have."""
+    if not (folder / "config.json").exists():
+        return "config.json"
+    config = read_json(folder / "config.json")
+    if "pretrained_cfg" in config or (folder / "preprocessor_config.json").exists():
+        return None  # a timm or transformers image model
+    if has_tokenizer(folder) and "vision_config" not in config:
+        return None  # a text model
+    return "a tokenizer" if "vocab_size" in config else "preprocessor_config.json"
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in ("tokenizer*.json", "vocab.*", "*.model"))
+
+
+def weights_files(path: Path) -> list[Path]:
+    found = (sorted(path.glob(pattern)) for pattern in _WEIGHT_PATTERNS)
+    if not (files := [path] if path.is_file() else next(filter(None, found), [])):
+        raise ShowtellError(f"{path}: no model.safetensors or pytorch_model.bin in this folder.")
+    return files
+
+
+def weights_digest(path: Path) -> str:
+    each = [*map(file_digest, weights_files(path))]
+    return each[0] if len(each) == 1 else digest(each)

@@ -1,0 +1,119 @@
+"""The two training stages, assembled from a corpus, a store and a model's settings."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from showtell.config.model import Train
+from showtell.datasets.words import EOS, Vocabulary
+from showtell.errors import ShowtellError
+from showtell.io.streams import batched, prefetched
+from showtell.metrics.cider import CiderD
+from showtell.metrics.ngrams import bleu, bleu_counts
+from showtell.model_folder.folder import Card
+from showtell.nets.protocol import Captions, Images, Network, check_steps
+from showtell.search.beam import beam_search
+from showtell.training.batches import Batcher, Corpus, Indices
+from showtell.training.loop import Phase
+from showtell.training.objectives import Batch, CrossEntropy, HardAttention, SelfCritical
+from showtell.training.schedule import epoch_count, learning_rate, make_optimizer
+from showtell.vision.store import Store
+
+VALIDATION_BATCH = 64
+
+
+def cross_entropy(net: Network, card: Card, corpus: Corpus, store: Store) -> Phase:
+    settings, hard = card.settings.train, net.hard_attention
+    check_steps(net, card.steps("auto"), "text.max_words")
+    load = _loader(net, corpus, store, settings.samples if hard else 1)
+    validate = _validator(
+        corpus, store, settings.beam, card.steps("auto"), settings.select_by == "bleu"
+    )
+    batcher = Batcher(corpus, store.index, settings.batching, settings.batch, card.settings.seed)
+    epochs = epoch_count(settings, len(batcher))
+    objective = (HardAttention if hard else CrossEntropy)(settings)
+    return Phase(
+        stage="xe",
+        objective=objective.to(next(net.parameters()).device),
+        batcher=batcher,
+        load=load,
+        optimizer=make_optimizer(net, settings),
+        rate=learning_rate(settings, epochs * len(batcher), net.width),
+        validate=validate,
+        select_by=settings.select_by,
+        epochs=epochs,
+        patience=settings.patience,
+        precision=settings.precision,
+        average=settings.average,
+        clip=settings.clip,
+    )
+
+
+def self_critical(net: Network, card: Card, corpus: Corpus, store: Store) -> Phase:
+    settings = card.settings.scst
+    check_steps(net, steps := card.steps(settings.steps), "scst.steps")
+    references = {name: corpus.references[name] for name in corpus.images}
+    batcher = Batcher(corpus, store.index, "whole", settings.batch, card.settings.seed)
+    descent = Train(rate=settings.rate, schedule=settings.schedule)
+    return Phase(
+        stage="scst",
+        objective=SelfCritical(settings, steps, Vocabulary(corpus.words), references),
+        batcher=batcher,
+        load=_loader(net, corpus, store, copies=1 if settings.cross_entropy else 0),
+        optimizer=make_optimizer(net, descent),
+        rate=learning_rate(descent, settings.epochs * len(batcher), width=1),
+        validate=_validator(corpus, store, settings.beam, steps),
+        select_by="cider",
+        epochs=settings.epochs,
+        patience=settings.patience,
+        precision=settings.precision,
+        average=settings.average,
+    )
+
+
+def _images(net: Network, store: Store, names: list[str]) -> Images:
+    images = Images.pad([store.read(name) for name in names], net.rows)
+    return images.to(next(net.parameters()).device)
+
+
+def _loader(net: Network, corpus: Corpus, store: Store, copies: int) -> Callable[[Indices], Batch]:
+    """Reads a step's features from disk, with each of its captions `copies` times."""
+    _present(corpus.images, store, "train")
+
+    def load(indices: Indices) -> Batch:
+        names = [corpus.images[image] for image, _ in indices]
+        images = _images(net, store, names)
+        ids = [[corpus.captions[image][n] for n in numbers] * copies for image, numbers in indices]
+        return Batch(names, images, Captions.pad(ids).to(images.mask.device) if copies else None)
+
+    return load
+
+
+def _present(names: list[str], store: Store, split: str) -> list[str]:
+    if not (kept := [name for name in names if name in store.index]):
+        raise ShowtellError(f"{store.path}: every image of the {split} split was skipped as bad.")
+    return kept
+
+
+def _validator(
+    corpus: Corpus, store: Store, beam: int, steps: int, with_bleu: bool = False
+) -> Callable[[Network], dict[str, float]]:
+    names, vocabulary = _present(corpus.validation, store, "val"), Vocabulary(corpus.words)
+    references = [[reference.split() for reference in corpus.references[name]] for name in names]
+    cider = CiderD(references)
+
+    def validate(net: Network) -> dict[str, float]:
+        captions = []
+        for images in prefetched(partial(_images, net, store), batched(names, VALIDATION_BATCH)):
+            count, device = len(images.mask), images.mask.device
+            found = beam_search(net, images, count=count, device=device, beam=beam, steps=steps)
+            captions += [vocabulary.decode(i for i in best.ids if i != EOS) for (best,) in found]
+        pairs = list(zip(captions, references, strict=True))
+        scores = {"cider": sum(cider.scores([c], refs)[0] for c, refs in pairs) / len(pairs)}
+        if with_bleu:
+            counts = np.sum([bleu_counts(" ".join(c), [*map(" ".join, r)]) for c, r in pairs], 0)
+            scores["bleu"] = float(bleu(counts, 4, penalty=False))
+        return scores
+
+    return validate

@@ -1,0 +1,133 @@
+"""The HDF5 feature store."""
+
+import hashlib
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from pydantic import ValidationError
+
+from showtell.errors import ShowtellError
+from showtell.io.files import atomic, digest
+from showtell.io.formats import STORE
+from showtell.vision.identity import ExtractorId
+
+# One image's columns, all with the same number of rows: features[L, D], boxes[L, 4], and from
+# detectors classes[L] and scores[L].
+Rows = dict[str, np.ndarray]
+
+
+class Store:
+    """Reads images' rows from disk as they are asked for. Threads may share it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            # Stores are replaced, never changed, so locks would only trouble shared file systems.
+            self.file = h5py.File(path, "r", locking=False)
+            stored = STORE.upgrade({**self.file.attrs, **self.file}, path)
+            self.extractor = ExtractorId.model_validate_json(stored["extractor"])
+            self.names: list[str] = stored["images"].asstr()[:].tolist()
+            self.digests: list[str] = stored.get("digests", stored["images"]).asstr()[:].tolist()
+            self.offsets: list[int] = stored["offsets"][:].tolist()
+        except (OSError, KeyError, ValidationError) as error:
+            raise ShowtellError(
+                f"{path}: not a whole feature store ({error}). Delete it and build it again."
+            ) from None
+        self.rows_key: str | None = stored.get("rows")
+        # Of each image's rows. Empty for rows that were extracted before there were any.
+        checksums = stored.get("checksums")
+        self.checksums = checksums.asstr()[:].tolist() if checksums else [""] * len(self.names)
+        self.index = {name: i for i, name in enumerate(self.names)}
+        per_image = ("images", "digests", "checksums", "offsets")
+        self.columns = {key: stored[key] for key in self.file if key not in per_image}
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+
+    @property
+    def width(self) -> int:
+        return self.columns["features"].shape[1]
+
+    def read(self, name: str, column: str = "features") -> np.ndarray:
+        i = self.index[name]
+        return self.columns[column][self.offsets[i] : self.offsets[i + 1]]
+
+    def rows(self, name: str) -> Rows:
+        return {column: self.read(name, column) for column in self.columns}
+
+    def count(self, name: str) -> int:
+        return self.offsets[self.index[name] + 1] - self.offsets[self.index[name]]
+
+
+def as_stored(features: np.ndarray, source: object) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        stored = features.astype(np.float16)
+    if not np.isfinite(stored).all():
+        raise ShowtellError(
+            f"{source} gives values that float16 cannot hold. Check that its weights are trained."
+        )
+    return stored
+
+
+def checksum(rows: Rows) -> str:
+    content = [f"{rows['features'].shape[1]}".encode(), *(v.tobytes() for v in rows.values())]
+    return hashlib.sha256(b"".join(content)).hexdigest()[:32]
+
+
+def write_store(
+    path: Path,
+    digests: Mapping[str, str],
+    counts: Sequence[int],
+    images: Iterable[tuple[str, Rows]],
+    extractor: ExtractorId,
+    checksums: Sequence[str] = (),
+    rows_key: str = "",
+) -> None:
+    """Write the images in the order of `digests`, in whichever order they arrive."""
+    offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+    starts = dict(zip(digests, offsets.tolist(), strict=False))
+    with atomic(path) as draft, _DeferredErrorFile(draft, "w+") as raw, h5py.File(raw, "w") as file:
+        texts = {"images": [*digests], "digests": [*digests.values()], "checksums": [*checksums]}
+        about = {"extractor": extractor.model_dump_json(), "rows": rows_key}
+        file.attrs.update(about, format=STORE.number, content=digest([texts, about]))
+        for key in filter(texts.get, texts):
+            file.create_dataset(key, data=texts[key], dtype=h5py.string_dtype())
+        file["offsets"] = offsets
+        columns: dict[str, h5py.Dataset] = {}
+        for name, rows in images:
+            raw.check()
+            for key, values in rows.items():
+                if key not in columns:
+                    shape = (offsets[-1], *values.shape[1:])
+                    columns[key] = file.create_dataset(key, shape, values.dtype)
+                columns[key][starts[name] : starts[name] + len(values)] = values
+
+
+class _DeferredErrorFile(io.FileIO):
+    """Keeps a failed write from HDF5, which crashes on a full disk, until `check` raises it."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(whole)
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        self.check()

@@ -1,0 +1,258 @@
+"""The cache under random edits, and in its corners. Jobs run in this process, to be quick."""
+
+import random
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import build
+
+from showtell import ShowtellError
+from showtell.training.loop import Trainer
+from showtell.vision import row_cache
+from showtell.vision.store import Store
+
+pytestmark = pytest.mark.usefixtures("no_java")
+QUICK = {"train": {"epochs": 1, "batch": 40}, "scst": {"batch": 24, "beam": 2}}
+FOLDERS = ["work", "features", "models", "reports", ".snakemake", "work/saved", "work/scenes"]
+RULES = ["crop", "extract_grid", "tokens", "train", "scst", "decode"]
+SETTINGS = {
+    "rate": lambda n: {"models": {"tiny": {"train": {"rate": n / 100}}}},
+    "scst": lambda n: {"models": {"tiny": {"scst": {"rate": n / 1000}}}},
+    "beam": lambda n: {"models": {"tiny": {"decode": {"beam": n}}}},
+    "grid": lambda n: {"extractors": {"tiny": {"grid": n}}},
+    "shards": lambda n: {"datasets": {"scenes": {"shards": n}}},
+}
+EDITS = [
+    *((kind, split) for kind in ("caption", "photo", "new photo") for split in ("train", "test")),
+    ("no photo", "train"),
+    ("touch", "train"),
+    *(("setting", name) for name in SETTINGS),
+    *(("delete", name) for name in FOLDERS),
+    *(("force", rule) for rule in RULES),
+]
+
+
+@pytest.fixture
+def folder(released):
+    for name in FOLDERS:
+        shutil.rmtree(name, ignore_errors=True)
+    released.set(models={"tiny": QUICK})
+    return released
+
+
+def rows_of(split):
+    rows = Path("captions.csv").read_text().splitlines()[1:]
+    return [row for row in rows if row.endswith(split)]
+
+
+def edit(folder, kind, what, rng):
+    text = Path("captions.csv").read_text()
+    row = rng.choice(rows_of(what)) if what in ("train", "test") else ""
+    photo = Path("source/images", row.split(",")[0])
+    if kind == "caption":
+        text = text.replace(row, row.replace(" a ", f" a new{rng.randrange(99)} ", 1))
+    elif kind == "new photo":
+        photo = photo.with_name(f"new-{rng.randrange(10**6)}.jpg")
+        text += f"{photo.name},This is a plain colour,{what}\n"
+    elif kind == "no photo":
+        text = "".join(line for line in text.splitlines(True) if photo.name not in line)
+    elif kind == "touch":
+        photo.write_bytes(photo.read_bytes())
+    elif kind == "setting":
+        before = folder.settings
+        while folder.settings == before:
+            folder.set(**SETTINGS[what](rng.randint(1, 3)))
+    elif kind == "delete":
+        shutil.rmtree(what, ignore_errors=True)
+    if kind in ("photo", "new photo"):
+        Image.new("RGB", (40, 30), tuple(rng.randbytes(3))).save(photo)
+    Path("captions.csv").write_text(text)
+
+
+def build_all(force=()):
+    return build("score", force) + build("model") + build("store")
+
+
+def results():
+    with Store(Path("features/scenes/tiny.h5")) as store:
+        rows = {name: store.read(name).tobytes() for name in store.names}
+    files = [*Path("models/scenes_tiny").glob("[mvh]*.json"), *Path("reports").glob("[!.]*.json")]
+    files += Path("reports/scenes_tiny").glob("[!.]*.json")
+    texts = {str(file): file.read_text().replace(str(Path.cwd()), "") for file in files}
+    return rows | texts | {"weights": Path("models/scenes_tiny/weights.safetensors").read_bytes()}
+
+
+def inputs(folder):
+    """What the rows, each training stage and the report depend on, from the files themselves."""
+
+    def photos(rows):
+        return frozenset(Path("source/images", row.split(",")[0]).read_bytes() for row in rows)
+
+    model, grid = folder.settings["models"]["tiny"], folder.settings["extractors"]["tiny"]["grid"]
+    seen, every = rows_of(("train", "val")), rows_of("")
+    xe = grid, tuple(seen), photos(seen), str(model["train"])
+    scst = xe, str(model["scst"])
+    whole = scst, tuple(every), photos(every)
+    rows = {(grid, photo) for photo in photos(every)}
+    return {"rows": rows, "xe": xe, "scst": scst, "model": whole, "all": (whole, str(model))}
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
+def test_after_random_edits_results_are_a_clean_builds_and_nothing_else_was_redone(
+    folder, computed, seed, tmp_path
+):
+    rng, clean = random.Random(seed), {}
+    build_all()
+    last = inputs(folder)
+    runs, saved_rows = {last["xe"], last["scst"]}, {last["xe"][0]: last["rows"]}
+    waiting = rng.sample(EDITS, len(EDITS))
+    while waiting:
+        edits, waiting = waiting[: (count := rng.randint(1, 2))], waiting[count:]
+        for kind, what in edits:
+            edit(folder, kind, what, rng)
+        forced, gone = ([w for k, w in edits if k == kind] for kind in ("force", "delete"))
+        if {"work", "work/saved"} & {*gone}:
+            runs, saved_rows = set(), {}
+        now, computed[:] = inputs(folder), []
+        jobs = build_all(forced)
+
+        kept = saved_rows.get(now["xe"][0], set()) | (set() if "features" in gone else last["rows"])
+        anew = {"crop", "extract_grid"} & {*forced}
+        assert computed.count("photo") == len(now["rows"] - (set() if anew else kept)), edits
+        vouched = now["model"] == last["model"] and "models" not in gone and {*forced} <= {"decode"}
+        for stage, rule in (("xe", "train"), ("scst", "scst")):
+            if rule in forced or now[stage] in runs or vouched:
+                assert computed.count(stage) == (rule in forced), edits
+        if now["all"] == last["all"] and not (
+            forced or {*gone} & {"features", "models", "reports"}
+        ):
+            assert jobs == [], edits
+        assert build_all() == [], edits
+        runs |= {now[stage] for stage in ("xe", "scst") if stage in computed}
+        if "store" in jobs:
+            saved_rows[now["xe"][0]] = now["rows"]
+
+        if now["all"] not in clean:
+            made = shutil.ignore_patterns(*FOLDERS)
+            with chdir(shutil.copytree(".", tmp_path / f"clean-{len(clean)}", ignore=made)):
+                build_all()
+                clean[now["all"]] = results()
+        assert results() == clean[now["all"]], edits
+        last = now
+
+
+def test_a_forced_run_that_was_killed_keeps_the_old_model_and_goes_on(folder, logs, monkeypatch):
+    folder.set(save_seconds=0, models={"tiny": {"train": {"epochs": 2}}})
+    build("model")
+    before, real = results(), Trainer.step
+    for again in ((), ["train"]):  # with or without the flag
+
+        def step(self, batch):
+            assert self.at.step < 4, "killed"
+            real(self, batch)
+
+        with monkeypatch.context() as patch, pytest.raises(AssertionError, match="killed"):
+            patch.setattr(Trainer, "step", step)
+            build("model", ["train"])
+        assert results() == before
+        logs.clear()
+        build("model", again)
+        assert "going on from step 4" in logs.text
+        assert (build("model"), results()) == ([], before)
+
+
+def test_a_forced_extraction_that_was_killed_goes_on(folder, computed, monkeypatch):
+    monkeypatch.setattr(row_cache, "PART_IMAGES", 8)
+    build("store")
+    real = row_cache.RowCache._write_part
+
+    def write_one(self, images):
+        real(self, images)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(row_cache.RowCache, "_write_part", write_one)
+        build("store", ["extract_grid"])
+    computed.clear()
+    build("store")
+    assert computed == ["photo"] * 22
+
+
+def test_a_model_that_shares_a_forced_run_follows_it(folder):
+    folder.set(models={"wide": {"base": "tiny", "decode": {"beam": 7}}})
+    build("model")
+    assert build("model", model="wide") == ["model"]
+    build("model", ["scst"])
+    assert build("model", model="wide") == ["model"]
+
+
+def test_a_new_beam_after_deleting_the_work_trains_nothing(folder):
+    build("model")
+    shutil.rmtree("work")
+    wide = {"base": "tiny", "decode": {"beam": 7}}
+    folder.set(models={"wide": wide, "tiny": {"decode": {"beam": 2}}})
+    assert [build("model", model=name) for name in ("wide", "tiny")] == [["model"]] * 2
+    assert folder.read("models/scenes_wide/model.json")["settings"]["decode"]["beam"] == 7
+
+
+def test_data_that_has_moved_is_the_same_data(folder):
+    build("model")
+    Path("source").rename("elsewhere")
+    folder.set(datasets={"scenes": {"images": "elsewhere/images"}})
+    assert build("model") == []
+
+
+def test_a_result_that_was_edited_by_hand_is_made_again(folder):
+    build()
+    before = results()
+    Path("reports/scenes_tiny.json").write_text("{}")
+    assert (build(), results()) == (["score"], before)
+
+
+def test_own_files_are_watched_beside_downloads_that_were_deleted(folder, server):
+    names = [f"scene-000{n}.jpg" for n in range(6)]
+    tokens = "".join(f"{name}#0\tA shape\n" for name in names)
+    shutil.make_archive(server.folder / "text", "zip", write_flickr(tokens, names))
+    own = {"images": "source/images", "layout": "flickr8k", "splits": {"test": "mine.txt"}}
+    own["downloads"] = {"text": {"url": f"{server.url}/text.zip", "holds": "captions"}}
+    folder.set(datasets={"own": own})
+    Path("mine.txt").write_text(names[0])
+    build("store", dataset="own")
+    for change in (
+        lambda: Path("mine.txt").write_text(names[1]),
+        lambda: Image.new("RGB", (9, 9)).save(f"source/images/{names[1]}"),
+    ):
+        shutil.rmtree("downloads")
+        assert build("store", dataset="own") == []
+        change()
+        assert "store" in build("store", dataset="own")
+
+
+def write_flickr(tokens, names):
+    (path := Path("published")).mkdir()
+    (path / "Flickr8k.token.txt").write_text(tokens)
+    for split, name in zip(("train", "dev", "test"), names, strict=False):
+        (path / f"Flickr_8k.{split}Images.txt").write_text(name)
+    return path
+
+
+def test_an_imported_grid_that_is_cut_is_warned_of(folder, logs):
+    Path("grids").mkdir()
+    for photo in Path("source/images").iterdir():
+        np.save(f"grids/{photo.stem}", np.ones((196, 4)))
+    cut = {"extractor": "mine", "network": {"rows": 50}, "scst": {"epochs": 0}}
+    folder.set(extractors={"mine": {"from": "grids"}}, models={"tiny": cut})
+    build()
+    (warning,) = [w for w in folder.read("reports/scenes_tiny.json")["warnings"] if "196 rows" in w]
+    assert "first 50" in warning
+    assert logs.text.index(warning) < logs.text.index("xe epoch")
+
+
+def test_a_model_that_is_made_from_itself_is_refused(folder):
+    folder.set(models={"tiny": {"init_from": "models/scenes_tiny"}})
+    with pytest.raises(ShowtellError, match="made from itself"):
+        build()

@@ -1,12 +1,8 @@
 """Photos and captions in; trained captioners and their reports out. See README.md for the targets."""
 
-from snakemake.utils import min_version
-
 from showtell.cache.paths import patterns
 from showtell.config.catalog import NAME
 from showtell.planning.scheduler import Scheduler
-
-min_version("9.0")
 
 # config/config.yaml is read and checked here, beneath --configfile and --config.
 scheduler = Scheduler(config, workflow)
@@ -14,13 +10,9 @@ need = scheduler.resources
 
 
 wildcard_constraints:
-    dataset=NAME,
-    extractor=NAME,
-    model=NAME,
+    **dict.fromkeys(["dataset", "extractor", "model"], NAME),
+    **dict.fromkeys(["owner", "file", "crop"], "[^/]+"),
     kind="datasets|extractors",
-    owner="[^/]+",
-    file="[^/]+",
-    crop="[^/]+",
     key="[0-9a-f]+",
     seed="[0-9]+",
     shard=r"\d+-of-\d+",

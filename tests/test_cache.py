@@ -11,6 +11,9 @@ from PIL import Image
 from support import build
 
 from showtell import ShowtellError
+from showtell.commands.stage import run_stage
+from showtell.config.catalog import Catalog
+from showtell.planning.plan import Plan
 from showtell.training.loop import Trainer
 from showtell.vision import row_cache
 from showtell.vision.store import Store
@@ -199,6 +202,57 @@ def test_a_new_beam_after_deleting_the_work_trains_nothing(folder):
     assert folder.read("models/scenes_wide/model.json")["settings"]["decode"]["beam"] == 7
 
 
+def test_the_latest_forced_weights_stand_in_for_a_deleted_run(folder):
+    build("model")
+    shutil.copytree("models/scenes_tiny", "models/scenes_backup")
+    build("model", ["scst"])
+    forced = folder.read("models/scenes_tiny/work.json")["forced_at"]
+    shutil.rmtree("work")
+    folder.set(models={"tiny": {"decode": {"beam": 2}}})
+    assert build("model") == ["model"]
+    assert folder.read("models/scenes_tiny/work.json")["forced_at"] == forced
+
+
+def test_deleting_a_source_does_not_hide_that_it_had_changed(folder):
+    folder.set(extractors={"mine": {"from": "arrays"}}, models={"tiny": {"extractor": "mine"}})
+    for value, target in ((1, {"rule": "model"}), (2, {"rule": "store", "extractor": "mine"})):
+        write_arrays(np.full((2, 4), value))
+        build(**target)
+    shutil.rmtree("arrays")
+    assert build("model") == ["train", "scst", "model"]
+
+
+def write_arrays(rows):
+    Path("arrays").mkdir(exist_ok=True)
+    for photo in Path("source/images").iterdir():
+        np.save(f"arrays/{photo.stem}", rows)
+
+
+def test_a_job_refuses_inputs_that_other_settings_made(folder):
+    build("model")
+    folder.set(models={"tiny": {"train": {"rate": 0.5}}})  # while a cluster's job is waiting
+    plan = Plan(Catalog.here({}))
+    job = plan.job("decode", {"dataset": "scenes", "model": "tiny", "split": "test"})
+    with pytest.raises(ShowtellError, match="settings have changed since models/scenes_tiny"):
+        run_stage(job.stage, plan.call(job), 1)
+
+
+def test_clean_keeps_the_runs_under_a_model_until_it_is_replaced(folder, cli, monkeypatch):
+    def states():
+        return sorted(line[:10].strip() for line in cli("clean").out.splitlines() if "/xe/" in line)
+
+    build("model")
+    edit(folder, "caption", "train", random.Random(0))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Trainer, "step", lambda *_: 1 / 0)
+        build("model")
+    assert states() == ["in use", "unfinished"]
+    build("model")
+    assert states() == ["in use", "unused"]
+    Path("source").rename("unmounted")
+    assert states() == ["in use", "in use"]
+
+
 def test_data_that_has_moved_is_the_same_data(folder):
     build("model")
     Path("source").rename("elsewhere")
@@ -241,11 +295,9 @@ def write_flickr(tokens, names):
 
 
 def test_an_imported_grid_that_is_cut_is_warned_of(folder, logs):
-    Path("grids").mkdir()
-    for photo in Path("source/images").iterdir():
-        np.save(f"grids/{photo.stem}", np.ones((196, 4)))
+    write_arrays(np.ones((196, 4)))
     cut = {"extractor": "mine", "network": {"rows": 50}, "scst": {"epochs": 0}}
-    folder.set(extractors={"mine": {"from": "grids"}}, models={"tiny": cut})
+    folder.set(extractors={"mine": {"from": "arrays"}}, models={"tiny": cut})
     build()
     (warning,) = [w for w in folder.read("reports/scenes_tiny.json")["warnings"] if "196 rows" in w]
     assert "first 50" in warning

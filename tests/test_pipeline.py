@@ -152,6 +152,16 @@ def test_mistakes_end_the_run_while_it_is_planned(built, arguments, message):
     assert (result.code, message in result.err, result.jobs()) == (1, True, {})
 
 
+def test_fetch_and_until_leave_the_training_alone(folder):
+    folder.set(models={"tiny": {"seed": 1}})
+    assert folder.command("fetch", REPORT).jobs() == {}
+    folder.set(models={"tiny": {"seed": 0}})
+    assert folder.run(REPORT, "--forcerun", "store", "train", "--until", "store").jobs() == {
+        "store": 1
+    }
+    assert list((folder / "work/forced").iterdir()) == []
+
+
 def test_a_job_on_a_cluster_finds_its_settings_from_its_output_alone(folder):
     folder.set(models={"tuned": {"base": "tiny", "init_from": "models/scenes_tiny"}})
     target = Plan(Catalog.here({})).job("model", {"dataset": "scenes", "model": "tuned-seed7"})

@@ -18,7 +18,7 @@ Source = Sequence[Any]  # a function of planning/sources.py by name, then its ar
 
 @dataclass(eq=False)
 class Job:
-    """Its stage is given those of its wildcards, settings, options and inputs that it names."""
+    """Its wildcards, settings, options, inputs and outputs are its stage's arguments, by name."""
 
     rule: str
     stage: str  # a module of stages/, and its function unless that is `run`
@@ -28,9 +28,9 @@ class Job:
     sources: dict[str, Source] = field(default_factory=dict)  # what no job of ours makes
     options: dict[str, Any] = field(default_factory=dict)  # do not change its result
     after: list["Job"] = field(default_factory=list)  # must come first, but are not read
-    given: list["Job"] = field(default_factory=list)  # make a model folder among its sources
-    fills_folder: bool = False  # named as its output, without the suffix
-    always: bool = False  # it says where files lie today, so runs whenever one that reads it does
+    origins: list["Job"] = field(default_factory=list)  # build models that are its sources
+    fills_folder: bool = False  # x.json stands for the folder x beside it
+    always: bool = False  # never fresh, because it lists paths, which may move
     check: Callable[[], object] = object  # refuses, before any job runs, what could not work
 
     @cached_property
@@ -73,35 +73,38 @@ class Cache:
 
     def _is_fresh(self, job: Job) -> bool:
         record = self._record(job)
-        # A receipt only points into a folder: one that its job has filled, or a saved one.
-        claim = job.out.suffix == ".json" and record.claim
+        # Some outputs only list what lies in a folder, which must then be there too.
+        listed = [job.out.with_suffix("")] * job.fills_folder
+        listed += [Path(record.claim)] if record.claim and job.out.suffix == ".json" else []
         return (
             record.key == job.key
             and not job.always
-            and Path(job.out.with_suffix("") if job.fills_folder else claim or ".").exists()
+            and all(path.exists() for path in listed)
             and record.content == [*map(output_digest, job.outputs.values())]
-            and self.holds(record, job)
+            and self.is_unchanged_since(record, job)
         )
 
-    def holds(self, record: Record, job: Job) -> bool:
+    def is_unchanged_since(self, record: Record, job: Job) -> bool:
         """Whether nothing that leads to a job has changed, or been forced, since this record."""
         for one in job.upstream:
             latest = self._record(one)
             if (
                 any(map(self.is_forced, [one, *one.after]))
                 or self._pending(one)
-                or (latest.key == one.key and latest.forced > record.forced)
-                or any(model.out.exists() and not self.is_fresh(model) for model in one.given)
+                or (latest.key == one.key and latest.forced_at > record.forced_at)
+                or any(model.out.exists() and not self.is_fresh(model) for model in one.origins)
             ):
                 return False
         return self.has_same_sources(record, job)
 
     def has_same_sources(self, record: Record, job: Job) -> bool:
-        """A source that is gone, such as a deleted download, has not changed."""
+        """A source that is gone, such as a deleted download, is as the jobs last saw it."""
+        seen = [self._record(j).sources for j in job.upstream if self._record(j).key == j.key]
         for label, source in (pair for one in job.upstream for pair in one.sources.items()):
             if label not in self._sources:
                 self._sources[label] = self._read_source(source)
-            if self._sources[label] not in (None, record.sources.get(label)):
+            now = {self._sources[label] or sources.get(label) for sources in [{}, *seen]}
+            if now - {None, record.sources.get(label)}:
                 return False
         return True
 
@@ -109,7 +112,7 @@ class Cache:
         """Whether a published model can stand in for a training run that has been deleted."""
         record = Record.of(folder)
         whole = run.key in record.inputs and record.content == [output_digest(folder)]
-        return whole and self.holds(record, run)
+        return whole and self.is_unchanged_since(record, run)
 
     def is_forced(self, job: Job) -> bool:
         # Rows are keyed by their photo, so only this makes them follow new crops.

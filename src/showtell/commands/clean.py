@@ -1,12 +1,18 @@
 """`showtell clean`: the saved work under work/saved, and which of it nothing needs any more."""
 
+import logging
 from pathlib import Path
 
+from showtell.cache.jobs import Job
 from showtell.cache.needed import leftovers, saved_work
 from showtell.cache.paths import SAVED
 from showtell.config.catalog import Catalog
+from showtell.errors import ShowtellError
 from showtell.io.files import lock_folder, remove
+from showtell.planning import data
 from showtell.planning.plan import Plan
+
+log = logging.getLogger(__name__)
 
 
 def clean(delete: bool, unfinished: bool) -> None:
@@ -14,9 +20,16 @@ def clean(delete: bool, unfinished: bool) -> None:
     plan, total = Plan(Catalog.here({})), 0
     datasets = {folder.name.split(".")[0] for folder in SAVED.glob("*/*")}
     seeds = [*{link.name.split("-seed")[1] for link in Path().glob("work/*/xe/*-seed*[0-9]")}]
-    known = [name for name in plan.catalog.names("datasets") if name in datasets]
-    jobs = [job for name in known for job in plan.configured(name, seeds)]
-    for folder, state in [*saved_work(plan.cache, jobs)]:
+    jobs: list[Job] = []
+    unknown = set()
+    for name in datasets.intersection(plan.catalog.names("datasets")):
+        try:
+            data.scan(plan.catalog, name)
+            jobs += plan.configured(name, seeds)
+        except ShowtellError as error:
+            log.warning("warning: all the work on %s is kept, because %s", name, error)
+            unknown.add(name)
+    for folder, state in [*saved_work(plan.cache, jobs, unknown)]:
         size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
         unused = state == "unused" or (unfinished and state == "unfinished")
         total += size * unused

@@ -37,7 +37,7 @@ def run_stage(name: str, call: dict[str, Any], threads: int) -> None:
             record.sources[label] = record.sources.get(label) or read(source)
 
     read_sources()  # first, so that an edit while the stage runs outdates its result
-    work = Work(record, [*map(Path, call["reads"])], [*map(Path, call["outputs"])])
+    work = Work(record, call["reads"], [*map(Path, call["outputs"])])
     module, _, function = name.partition(".")
     run = getattr(import_module(f"showtell.stages.{module}"), function or "run")
     types, given = typing.get_type_hints(run), call["arguments"] | {"threads": threads}

@@ -7,12 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from showtell.cache.paths import output
+from showtell.cache.paths import OUTPUTS, output
 from showtell.errors import ShowtellError
 from showtell.io.files import project_folder, read_json, write_bytes
 
-# Every rule that does not use the network is one of these, or comes after one.
-FIRST_WORK = "scenes captions photos import_features same_words same_features model".split()
+NETWORK_RULES = {"download", "download_photos", "weights", "word_vectors", "spice_jars"}
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +40,7 @@ def fetch(arguments: list[str]) -> None:
     if (receipt := output("spice_jars")).exists() and not read_json(receipt)["jars"]:
         receipt.unlink()  # they could not be had last time
         arguments = [str(receipt), *arguments]
-    run([*arguments, "--cores", "2", "--omit-from", *FIRST_WORK])
+    run([*arguments, "--cores", "2", "--omit-from", *sorted(OUTPUTS.keys() - NETWORK_RULES)])
 
 
 def env(name: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from showtell.datasets.words import EOS, UNK, Vocabulary, join
-from showtell.figures.attention import style_of
+from showtell.figures.attention import Style
 from showtell.hardware.kernels import for_inference
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.weights import load_net
@@ -66,7 +66,8 @@ class CaptionGenerator:
         self.steps = folder.card.steps(self.settings.steps)
         for net in self.nets:
             check_steps(net, self.steps, f"decode.steps of {folder.path}")
-        self.style = style_of(nets[0].hard_attention, self.members[0].card.extractor.is_grid)
+        soft: Style = "smooth" if self.members[0].card.extractor.is_grid else "boxes"
+        self.style: Style = "cell" if nets[0].hard_attention else soft  # of attention figures
 
     def generate(
         self,

@@ -18,10 +18,6 @@ DIM = 0.25  # how bright the photo stays where the model does not look
 MOST_BOXES = 3
 
 
-def style_of(hard_attention: bool, grid: bool) -> Style:
-    return "cell" if hard_attention else "smooth" if grid else "boxes"
-
-
 def thumbnail(photo: Image.Image, side: int = PANEL) -> Image.Image:
     scale = side / max(photo.size)
     width, height = (max(1, round(length * scale)) for length in photo.size)

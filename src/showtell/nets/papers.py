@@ -11,14 +11,8 @@ _ATTEND = {
     ("coco", "soft"): (0.707, 0.492, 0.344, 0.243, 0.2390),
     ("coco", "hard"): (0.718, 0.504, 0.357, 0.250, 0.2304),
 }
-_MESHED = {
-    "Bleu_1": 0.808,
-    "Bleu_4": 0.391,
-    "METEOR": 0.292,
-    "ROUGE_L": 0.586,
-    "CIDEr": 1.312,
-    "SPICE": 0.226,
-}
+_MESHED = {"Bleu_1": 0.808, "Bleu_4": 0.391, "METEOR": 0.292, "ROUGE_L": 0.586, "CIDEr": 1.312}
+_MESHED["SPICE"] = 0.226
 
 
 class PaperRow(NamedTuple):

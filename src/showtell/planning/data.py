@@ -23,7 +23,7 @@ def download(catalog: Catalog, kind: str, owner: str, file: str) -> Job:
 
 @cache
 def download_photos(catalog: Catalog, dataset: str) -> Job:
-    job = listing(catalog, "download_photos", "fetch.photos", dataset, "names")
+    job = manifest_job(catalog, "download_photos", "fetch.photos", dataset, "names")
     return replace(job, fills_folder=True)
 
 
@@ -52,8 +52,7 @@ def downloads(catalog: Catalog, name: str, holding: str) -> list[Job]:
     return [download(catalog, "datasets", name, key) for key in wanted]
 
 
-def _described(catalog: Catalog, name: str, fetched: list[Job]) -> list[Any]:
-    """The arguments of `sources.scan`."""
+def _scan_arguments(catalog: Catalog, name: str, fetched: list[Job]) -> list[Any]:
     keys = ("images", "captions", "splits", "root", "layout", "train_on", "scenes", "downloads")
     return [name, catalog.dataset(name).only(*keys), contents([job.out for job in fetched])]
 
@@ -61,10 +60,10 @@ def _described(catalog: Catalog, name: str, fetched: list[Job]) -> list[Any]:
 @cache
 def scan(catalog: Catalog, name: str) -> dict[str, Any]:
     """Empty while the captions are still to be downloaded."""
-    return sources.scan(*_described(catalog, name, downloads(catalog, name, "captions"))) or {}
+    return sources.scan(*_scan_arguments(catalog, name, downloads(catalog, name, "captions"))) or {}
 
 
-def listing(catalog: Catalog, rule: str, stage: str, name: str, part: str) -> Job:
+def manifest_job(catalog: Catalog, rule: str, stage: str, name: str, part: str) -> Job:
     """A job that builds a data set's manifest, to read its captions, image names or photos."""
     dataset, captions = catalog.dataset(name), downloads(catalog, name, "captions")
     photos = downloads(catalog, name, "photos") if part == "photos" else []
@@ -74,20 +73,20 @@ def listing(catalog: Catalog, rule: str, stage: str, name: str, part: str) -> Jo
     settings["lists"] = [split for split, path in lists.items() if path]
     job = Job(rule, stage, {"dataset": name}, settings, {"downloads": fetched})
     job.options["settings"], job.check = dataset, lambda: scan(catalog, name)
-    job.sources[f"{name}: {part}"] = ["part", part, *_described(catalog, name, fetched)]
+    job.sources[f"{name}: {part}"] = ["part", part, *_scan_arguments(catalog, name, fetched)]
     # The user's own files must still be watched once the downloads are deleted.
     if captions:
         job.sources[f"{name}: splits"] = ["files", [*filter(None, lists.values())]]
     if captions and part == "photos":
         job.sources[f"{name}: own photos"] = ["photos", name, photo_folders(dataset, [])]
     elif photos:
-        job.sources[f"{name}: names"] = ["part", "names", *_described(catalog, name, [])]
+        job.sources[f"{name}: names"] = ["part", "names", *_scan_arguments(catalog, name, [])]
     return job
 
 
 @cache
 def captions(catalog: Catalog, dataset: str) -> Job:
-    return listing(catalog, "captions", "manifest.captions", dataset, "captions")
+    return manifest_job(catalog, "captions", "manifest.captions", dataset, "captions")
 
 
 @cache
@@ -101,5 +100,5 @@ def photos(catalog: Catalog, dataset: str) -> Job:
             )
 
     own = catalog.dataset(dataset)
-    job = listing(catalog, "photos", "manifest.photos", dataset, "photos")
+    job = manifest_job(catalog, "photos", "manifest.photos", dataset, "photos")
     return replace(job, check=check, always=True)

@@ -63,7 +63,7 @@ def import_features(catalog: Catalog, dataset: str, extractor: str) -> Job:
     files = [] if own.from_ else own.downloads
     published = [data.download(catalog, "extractors", extractor, file) for file in files]
     paths = own.from_ or contents([job.out for job in published])
-    job = data.listing(catalog, "import_features", "import_features", dataset, "names")
+    job = data.manifest_job(catalog, "import_features", "import_features", dataset, "names")
     job.wildcards["extractor"], job.inputs["published"] = extractor, published
     # Its paths are in its key, since ones that lead nowhere would pass for deleted files.
     job.settings["sources"], job.sources[f"extractor {extractor}"] = paths, ["files", paths]

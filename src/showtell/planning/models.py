@@ -13,7 +13,7 @@ from showtell.model_folder.folder import ModelFolder
 from showtell.planning import data, features
 
 
-def _reading(catalog: Catalog, path: str | None, job: Job) -> Job:
+def _with_folder(catalog: Catalog, path: str | None, job: Job) -> Job:
     """Let a job read a model folder that the settings name. One of our own is built first."""
     if not path:
         return job
@@ -27,7 +27,7 @@ def _reading(catalog: Catalog, path: str | None, job: Job) -> Job:
         and (built_here or not Path(path).exists())
     ):
         try:
-            job.given.append(model(catalog, ours[1], ours[2]))
+            job.origins.append(model(catalog, ours[1], ours[2]))
         except RecursionError:
             raise ShowtellError(f"{path} is made from itself. Name another folder.") from None
     else:
@@ -53,7 +53,7 @@ def tokens(catalog: Catalog, dataset: str, own: Model) -> Job:
     job = Job("tokens", "tokens", {"dataset": dataset}, catalog.dataset(dataset).only("language"))
     job.settings |= {"text": own.text, "origin": own.init_from}
     job.inputs["captions"] = data.captions(catalog, dataset)
-    return _reading(catalog, own.init_from, job)
+    return _with_folder(catalog, own.init_from, job)
 
 
 @cache
@@ -63,7 +63,7 @@ def same_words(catalog: Catalog, dataset: str, name: str) -> Job:
         own = catalog.model(member, dataset)
         job.after += [] if own.weights else [tokens(catalog, dataset, own)]
         job.options.setdefault("members", {})[member] = own.weights or job.after[-1].out
-        _reading(catalog, own.weights, job)
+        _with_folder(catalog, own.weights, job)
     return job
 
 
@@ -74,7 +74,7 @@ def _same_features(catalog: Catalog, dataset: str, own: Model) -> list[Job]:
         return []
     job = Job("same_features", "preflight.features", {"dataset": dataset}, {"folder": folder})
     job.inputs["weights"] = features.weights(catalog, extractor)
-    return [_reading(catalog, folder, job)]
+    return [_with_folder(catalog, folder, job)]
 
 
 def _run(catalog: Catalog, dataset: str, name: str, own: Model) -> Job:
@@ -112,4 +112,4 @@ def model(catalog: Catalog, dataset: str, name: str) -> Job:
         raise ShowtellError(f"{dataset} is only decoded; its model is models/{other}_{name}.")
     else:
         job.inputs["parts"] = [_run(catalog, dataset, name, own)]
-    return _reading(catalog, own.weights, job)
+    return _with_folder(catalog, own.weights, job)

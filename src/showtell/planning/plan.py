@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from showtell.cache.jobs import Cache, Job
 from showtell.cache.paths import output
+from showtell.cache.records import Record
 from showtell.config.catalog import Catalog
 from showtell.errors import ShowtellError
 from showtell.planning import data, features, models, reports
@@ -49,13 +50,14 @@ class Plan:
         if self.cache.is_fresh(job):
             return None
         job.check()
-        needed = [j for j in job.reads if self._path(job, j) == j.out] + job.after + job.given
+        needed = [j for j in job.reads if self._path(job, j) == j.out] + job.after + job.origins
         return [self.jobs.setdefault(one.out, one) for one in needed]
 
     def _path_to_read(self, job: Job, read: Job) -> Path:
         """A model whose run has been deleted is made from a published one, if that will stay."""
         if job.rule == "model" and read.rule in ("train", "scst") and not self.cache.is_fresh(read):
-            for folder in sorted(job.out.parent.glob(f"{job.wildcards['dataset']}_*")):
+            folders = sorted(job.out.parent.glob(f"{job.wildcards['dataset']}_*"))
+            for folder in sorted(folders, key=lambda folder: -Record.of(folder).forced_at):
                 now = [read]
                 with suppress(ShowtellError):  # one that is no longer in the settings stays too
                     now = models.model(self.catalog, *folder.name.split("_", 1)).reads
@@ -69,10 +71,11 @@ class Plan:
         def paths(read: Any) -> Any:
             return [*map(paths, read)] if isinstance(read, list) else read and self._path(job, read)
 
-        given = self.catalog.top.only("device", "save_seconds") | job.wildcards | job.settings
-        given |= job.options | {key: paths(read) for key, read in job.inputs.items()} | job.outputs
+        values = self.catalog.top.only("device", "save_seconds") | job.wildcards | job.settings
+        values |= job.options | {key: paths(read) for key, read in job.inputs.items()} | job.outputs
         record = {"key": job.key, "inputs": [one.key for one in job.reads]}
         record["upstream"] = sorted({one.key for one in job.upstream})
-        call = {"arguments": given, "record": record, "sources": job.sources}
-        files = {"reads": paths(job.reads), "outputs": [*job.outputs.values()]}
+        call = {"arguments": values, "record": record, "sources": job.sources}
+        reads = [[paths(j), j.key, [s for u in j.upstream for s in u.sources]] for j in job.reads]
+        files = {"reads": reads, "outputs": [*job.outputs.values()]}
         return to_jsonable_python(call | files, by_alias=True)

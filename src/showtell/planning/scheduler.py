@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from snakemake.persistence import FileBackupMixin as Backups
@@ -23,7 +24,7 @@ class Scheduler:
     @exit_on_error()
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
         start_logging()
-        self.forced: set[str] = set()  # the command's rules and files, before stale jobs join them
+        self.asked: set[str] = set()  # the command's rules and files, before stale jobs join them
         self.workflow, self.plan = workflow, Plan(Catalog.here(config), self._is_forced)
         self.resources = Resources(self.plan.catalog, workflow)
         self.in_conda = "CONDA" in (m.name for m in workflow.deployment_settings.deployment_method)
@@ -31,7 +32,7 @@ class Scheduler:
         Backups.backup_output = Backups.restore_output = lambda _, path: path.exists()
 
     def _is_forced(self, job: Job) -> bool:
-        return not self.forced.isdisjoint([job.rule, *map(str, job.outputs.values())])
+        return not self.asked.isdisjoint([job.rule, *map(str, job.outputs.values())])
 
     def inputs(self, rule: str) -> Callable[[Any], list[str]]:
         """A job that is fresh has none, and one that is stale is forced."""
@@ -39,7 +40,7 @@ class Scheduler:
         @exit_on_error()
         def inputs(wildcards: Any) -> list[str]:
             job, dag = self.plan.job(rule, wildcards), self.workflow.dag
-            self.forced = self.forced or {"", *map(str, [*dag.forcerules, *dag.forcefiles])}
+            self.asked = self.asked or {"", *map(str, [*dag.forcerules, *dag.forcefiles])}
             # Snakemake's own notes on earlier runs must decide nothing.
             dag.ignore_incomplete, self.workflow.dag_settings.rerun_triggers = True, frozenset()
             if self.workflow.remote_exec or (needed := self.plan.needs(job)) is None:
@@ -67,7 +68,9 @@ class Scheduler:
     @exit_on_error()
     def start(self) -> None:
         self.lock = lock_folder()
-        self.plan.cache.start_forcing([*self.plan.jobs.values()])
+        due = {Path(job.output[0]) for job in self.workflow.dag.needrun_jobs() if job.output}
+        if not self.workflow.touch:
+            self.plan.cache.start_forcing([self.plan.jobs[out] for out in due])
         self.resources.announce_disk(self.plan.jobs.values())
 
     def succeed(self) -> None:

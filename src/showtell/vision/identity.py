@@ -22,7 +22,7 @@ WIDTHS = {"vgg19": 512, "frcnn": 1024, "detectron2": 2048}  # the others' are in
 
 
 class ExtractorId(Section):
-    """Imported features have only a name, and format 1 may lack the last two."""
+    """Imported features have only a name, and older models no `commit` or `preprocessing`."""
 
     model_config = ConfigDict(extra="allow")
     name: str = ""

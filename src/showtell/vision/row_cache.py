@@ -87,15 +87,15 @@ class RowCache:
         """These images' rows, in the order that reads fastest."""
         return ((digest, part.rows(name)) for digest, part, name in self._find(digests))
 
-    def adopt(self, store: Path, unmarked: str | None = None) -> None:
+    def adopt(self, store: Path, weights_key: str | None = None) -> None:
         """Take back a store that was published from here, if this folder has been deleted since.
 
-        One that does not say so is taken if its extractor's `weights_key` is `unmarked`.
+        One from before stores said so is taken if its extractor has this `weights_key`.
         """
         if store.exists() and not (self.folder / WHOLE).exists():
             with Store(store) as found:
                 key = found.rows_key or (
-                    found.extractor.weights_key == unmarked and self.folder.name
+                    found.extractor.weights_key == weights_key and self.folder.name
                 )
             if key == self.folder.name:
                 publish(store, self.folder / WHOLE)

@@ -2,15 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 CORES ?= all
 DEVICE ?= cpu
+# TORCH=cpu, cu126 or cu130 takes that build from PyTorch's own index, in place of PyPI's.
+TORCH_INDEX ?= https://download.pytorch.org/whl
 SIDE_BY_SIDE := --numprocesses 2 --dist loadfile  # by file, so that one Slurm is started
 
-.PHONY: install demo test test-slow lint bench
+.PHONY: install demo test test-slow lint bench gpu-kit bench-gpu
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml constraints.txt $(TORCH:%=.venv/torch-%)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test,lint]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[test,lint]'
+	touch $@
+
+.venv/torch-%: constraints.txt
+	$(PYTHON) -m venv .venv
+	grep '^torch' constraints.txt > .venv/pins.txt
+	$(BIN)/pip install --force-reinstall --index-url $(TORCH_INDEX)/$* --requirement .venv/pins.txt
+	rm -f .venv/torch-*
 	touch $@
 
 demo: install
@@ -31,3 +40,18 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/speed.py --device $(DEVICE)
+
+# What a bare GPU machine lacks, for its Python. Make it where there is a network, and take it along.
+KIT_PYTHON ?= 3.12
+gpu-kit:
+	rm -rf .gpu-kit
+	$(PYTHON) -m pip install --target .gpu-kit --python-version $(KIT_PYTHON) --only-binary :all: \
+		--no-compile --constraint constraints.txt filelock platformdirs pydantic
+
+bench-gpu: DEVICE = cuda
+bench-gpu: PYTHON := $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON))
+bench-gpu: export PYTHONPATH = $(CURDIR)/src$(if $(wildcard .venv/installed),,:$(CURDIR)/.gpu-kit)
+bench-gpu:
+	$(PYTHON) -c 'import showtell.hardware.devices as d; print(d.describe(d.pick_device("$(DEVICE)")))'
+	$(PYTHON) -m pytest -q -k $(DEVICE) tests/test_devices.py
+	$(PYTHON) benchmarks/speed.py --device $(DEVICE) --minutes 6 $(ROWS)

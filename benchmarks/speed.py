@@ -5,6 +5,7 @@ Words choose the rows whose names hold them. It runs from the source tree, insta
 
 import argparse
 import json
+import math
 import os
 import resource
 import statistics
@@ -107,6 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="start no row after this")
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     device = pick_device(options.device)
@@ -122,8 +124,13 @@ def main() -> None:
         command = [sys.executable, __file__, "--device", options.device, "--one", *one]
         return json.loads(subprocess.check_output(command))
 
+    deadline = time.monotonic() + 60 * options.minutes
+
     def chosen(name: str) -> bool:
-        return not options.words or any(word in name for word in options.words)
+        wanted = not options.words or any(word in name for word in options.words)
+        if late := wanted and time.monotonic() > deadline:
+            print(f"{name:36}not run: out of time")
+        return wanted and not late
 
     rates = {precision: matrix_rate(device, precision) for precision in precisions(device)}
     print(f"{describe(device)}, torch {torch.__version__}")

@@ -15,12 +15,12 @@ from showtell.config.catalog import Catalog
 from showtell.config.data import Extractor
 from showtell.datasets.words import EOS, SPECIALS, UNK
 from showtell.hardware.kernels import for_inference, for_training
+from showtell.io.files import write_json
 from showtell.io.streams import batched, prefetched
 from showtell.model_folder.folder import Card
 from showtell.nets.build import build_net
 from showtell.nets.protocol import Images, Network
 from showtell.pretrained.load import from_transformers
-from showtell.pretrained.locate import locate
 from showtell.search.beam import TopK, beam_search
 from showtell.training import phases
 from showtell.training.batches import Corpus, length_buckets
@@ -123,9 +123,17 @@ def photos(count: int) -> list[Path]:
 
 
 def weights_of(name: str) -> Path:
+    """Random ones: speed does not depend on the values, and a GPU machine may have no network."""
     if name != "vgg19":
-        return locate(str(Catalog().extractor(name).backbone))
-    from torchvision.models import vgg  # speed does not depend on the values
+        from transformers import Dinov2Config, Dinov2Model
+
+        config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518, patch_size=14)
+        Dinov2Model(config).save_pretrained(path := Path(SCRATCH.name, name))
+        write_json(
+            path / "preprocessor_config.json", {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+        )
+        return path
+    from torchvision.models import vgg
 
     path = Path(SCRATCH.name, "vgg19.pth")
     torch.save(vgg.make_layers(vgg.cfgs["E"]).state_dict(prefix="features."), path)

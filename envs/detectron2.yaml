@@ -5,7 +5,7 @@ dependencies:
   - python=3.12
   - detectron2
   - charset-normalizer
-  - filelock
+  - filelock>=3.30
   - h5py
   - platformdirs
   - pydantic>=2.11

@@ -7,7 +7,7 @@ dependencies:
   - pip
   - pip:
       - charset-normalizer>=3.3
-      - filelock>=3.25
+      - filelock>=3.30
       - h5py>=3.11
       - huggingface-hub>=1.0
       - jinja2>=3.1
@@ -22,7 +22,7 @@ dependencies:
       - safetensors>=0.4
       - spacy>=3.8,<4
       - timm>=1.0.20
-      - torch>=2.9
-      - torchvision>=0.24
+      - torch>=2.9,<2.15
+      - torchvision>=0.24,<0.30
       - tqdm>=4.66
       - transformers>=5,<6

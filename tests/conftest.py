@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,17 @@ def no_java(monkeypatch, tmp_path):
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    support.need(
+        os.environ.get("SHOWTELL_SYSTEM_TESTS"), "mounts a disk; set SHOWTELL_SYSTEM_TESTS as root"
+    )
+    (disk := tmp_path / "disk").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "none", disk], check=True)
+    yield disk
+    subprocess.run(["umount", disk], check=True)
 
 
 @pytest.fixture
@@ -98,6 +110,7 @@ def computed(monkeypatch):
         return [extract(self, [crop])[0] for crop in crops]
 
     monkeypatch.setattr(Grid, "_extract", singly)
+    monkeypatch.setattr("showtell.vision.extractors.try_backbone", lambda _: None)
     monkeypatch.setattr(Trainer, "run", lambda self: (done.append(self.phase.stage), train(self)))
     return done
 

@@ -1,6 +1,7 @@
 """Small networks, files and servers that the tests set up for themselves."""
 
 import csv
+import hashlib
 import http.server
 import json
 import os
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,6 +55,14 @@ def need(condition, reason):
     """Users may lack a program; CI may not."""
     if not condition:
         (pytest.fail if os.environ.get("SHOWTELL_NO_SKIPS") else pytest.skip)(reason)
+
+
+def fake_program(name, script):
+    """Returns a PATH on which it comes first."""
+    (path := Path("bin", name)).parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return f"{path.parent.absolute()}{os.pathsep}{os.environ['PATH']}"
 
 
 def tiny_net(name, words=11, seed=0, vector_width=None):
@@ -217,17 +227,25 @@ class Workspace:
 
 
 class Server:
-    """Serves a folder on loopback, with ranges. `cuts` lists where the next answers break off."""
+    """Serves a folder on loopback, with ranges.
+
+    `cuts` lists where the next answers break off, and `refusals` a status and headers for each.
+    """
 
     def __init__(self, folder):
         folder.mkdir(exist_ok=True)
         self.folder, self.cuts, self.requests, self.ranges = folder, [], [], True
-        outer = self
+        self.refusals, outer = [], self
 
         class Handler(http.server.BaseHTTPRequestHandler):
             def do_GET(self):
                 outer.requests.append((self.path, self.headers["Range"]))
-                if not (file := folder / self.path.lstrip("/")).is_file():
+                if outer.refusals and (refusal := outer.refusals.pop(0)):
+                    self.send_response(refusal[0])
+                    for header in (refusal[1] | {"Content-Length": "0"}).items():
+                        self.send_header(*header)
+                    return self.end_headers()
+                if not (file := folder / self.path.lstrip("/").partition("?")[0]).is_file():
                     return self.send_error(404)
                 asked = outer.ranges and self.headers["Range"]
                 body = file.read_bytes()[int(asked[6:-1]) if asked else 0 :]
@@ -235,8 +253,15 @@ class Server:
                 if asked and not body:
                     self.send_header("Content-Range", f"bytes */{file.stat().st_size}")
                 self.send_header("Content-Length", str(len(body)))
+                self.send_header("ETag", hashlib.sha1(file.read_bytes()).hexdigest())
+                self.send_header("X-Repo-Commit", "c" * 40)  # so that it can stand in for the hub
                 self.end_headers()
-                return self.wfile.write(body[: outer.cuts.pop(0) if outer.cuts else None])
+                with suppress(ConnectionError):  # a check only knocks
+                    if self.command == "GET":
+                        self.wfile.write(body[: outer.cuts.pop(0) if outer.cuts else None])
+                return None
+
+            do_HEAD = do_GET
 
             def log_message(self, *_):
                 pass

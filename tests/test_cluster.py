@@ -5,13 +5,14 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support import Workspace, need
+from support import Workspace, fake_program, need, unpack_release
 
 pytestmark = pytest.mark.slow
 SLURM_CONF = """\
@@ -33,12 +34,24 @@ SlurmctldPidFile={home}/slurmctld.pid
 SlurmdPidFile={home}/slurmd.pid
 GresTypes=gpu
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=32000 Gres=gpu:1
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 PartitionName=all Nodes=localhost Default=YES State=UP
+PartitionName=urgent Nodes=localhost PriorityTier=9 State=UP
 """
 WITHOUT_ACCOUNTING = (
     "--slurm-status-command squeue --slurm-no-account "
     "--slurm-init-seconds-before-status-checks 2 --seconds-between-status-checks 1"
 ).split()
+
+# Notes which processes of submitted jobs list the photos.
+NOTE_LISTINGS = """\
+import os, sys
+def note(event, arguments):
+    if event == "os.scandir" and "source/images" in str(arguments) and "SLURM_JOB_ID" in os.environ:
+        print(sys.argv[2], file=open("listings", "a"), flush=True)
+sys.addaudithook(note)
+"""
 
 
 def output(*command):
@@ -57,20 +70,15 @@ def wait_for(condition, seconds=300):
 def slurm():
     need(os.environ.get("SHOWTELL_SYSTEM_TESTS"), "starts Slurm; set SHOWTELL_SYSTEM_TESTS as root")
     need(shutil.which("slurmctld"), "needs Slurm")
-    # The inner srun ignores SLURM_CONF, so the files must lie in the default folder.
-    conf, gres = Path("/etc/slurm/slurm.conf"), Path("/etc/slurm/gres.conf")
-    need(not conf.exists() and not gres.exists(), "will not replace this machine's Slurm settings")
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         home.chmod(0o755)
         (home / "key").touch(0o600)
         (home / "key").write_bytes(os.urandom(128))
-        for file, text in (
-            (conf, SLURM_CONF.format(home=home)),
-            (gres, "Name=gpu File=/dev/null\n"),
-        ):
-            file.write_text(text)
-            stack.callback(file.unlink)
+        (home / "slurm.conf").write_text(SLURM_CONF.format(home=home))
+        (home / "gres.conf").write_text("Name=gpu File=/dev/null\n")
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setenv("SLURM_CONF", str(home / "slurm.conf"))
 
         def start(*command):
             log = stack.enter_context((home / f"{command[0]}.log").open("w"))
@@ -179,7 +187,10 @@ def test_the_generic_profile_submits_through_a_real_command(slurm, backbone, tmp
     folder.command("init", ".")
     folder.environment["SHOWTELL_SCHEDULER"] = "slurm"
     options = ["--workflow-profile", "profiles/cluster", "--seconds-between-status-checks", "1"]
+    (tmp_path / "sitecustomize.py").write_text(NOTE_LISTINGS)
+    folder.environment["PYTHONPATH"] = str(tmp_path)
     folder.command("run", "features/scenes/tiny.h5", *options)
+    assert set((folder / "listings").read_text().split()) == {"manifest.photos"}
     assert jobs_in(folder) == [
         ("photos", False),
         ("crop", False),
@@ -190,3 +201,47 @@ def test_the_generic_profile_submits_through_a_real_command(slurm, backbone, tmp
     (folder / "source/images/scene-0000.jpg").unlink()  # a failed job is noticed, and not retried
     folder.command("run", "features/scenes/tiny.h5", *options, ok=False)
     assert len(jobs_in(folder)) == 5
+
+
+def test_a_certain_failure_is_not_repeated_but_a_kill_and_a_preemption_are(slurm, tmp_path):
+    """The extractor's interpreter is a script, which says how each attempt ends."""
+    folder = unpack_release(tmp_path / "slurm")
+    folder.command("init", ".")
+    (folder / "ends.py").write_text(
+        "import os, subprocess, sys, time\n"
+        "from showtell import cli\n"
+        "from showtell.commands import stage\n"
+        "def end(*_):\n"
+        "    open('attempts', 'a').write('x')\n"
+        "    if os.path.getsize('attempts') == 1:\n"
+        "        os.kill(os.getpid(), 9)\n"
+        "    if os.path.getsize('attempts') == 2:\n"
+        "        open('waiting', 'w')\n"
+        "        time.sleep(300)\n"
+        "    raise ZeroDivisionError\n"
+        "stage.run_stage = end\n"
+        "cli.main(sys.argv[3:])\n"
+    )
+    fake_program("python", f'exec {sys.executable} ends.py "$@"')
+    folder.set(extractors={"tiny": {"grid": 1, "python": str(Path("bin/python").absolute())}})
+    target = "features/scenes/tiny.h5"
+    folder.run(target, "--until", "crop", "weights")
+    options = ["--workflow-profile", "profiles/slurm", *WITHOUT_ACCOUNTING]
+    command = [*folder.showtell, "run", target, *options]
+    with (
+        (tmp_path / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder.path, stdout=log, stderr=log) as run,
+    ):
+        try:
+            wait_for(lambda: run.poll() is not None or (folder / "waiting").exists())
+            output("sbatch", "--partition", "urgent", "-c", "4", "--mem", "10", "--wrap", "true")
+            assert run.wait(200) == 1
+        finally:
+            run.kill()
+    asked = output("squeue", "-h", "-t", "all", "-S", "i", "-o", "%Z %k %T %m").splitlines()
+    ends = [line.split()[-2:] for line in asked if str(folder.path) in line and "_grid" in line]
+    assert ends == [["FAILED", "6000M"], ["PREEMPTED", "12000M"], ["FAILED", "12000M"]], (
+        tmp_path / "log"
+    ).read_text()[-5000:]
+    (log,) = (folder / "logs/scenes/extract_grid").glob("tiny.1*")
+    assert "ZeroDivisionError" in log.read_text()

@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from support import ATTEND, TINY, Workspace, need
+from support import ATTEND, TINY, Workspace
 
 pytestmark = pytest.mark.slow
 # Each stage's target, and the line of its log after which a kill is timed.
@@ -82,17 +82,6 @@ def test_a_run_killed_at_random_ends_with_the_same_bytes(backbone, tmp_path):
     ] == []
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    need(
-        os.environ.get("SHOWTELL_SYSTEM_TESTS"), "mounts a disk; set SHOWTELL_SYSTEM_TESTS as root"
-    )
-    (disk := tmp_path / "disk").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "none", disk], check=True)
-    yield disk
-    subprocess.run(["umount", disk], check=True)
-
-
 def test_a_full_disk_in_any_stage_is_told_and_survived(small_disk, backbone, tmp_path):
     folder = described(tmp_path / "work", backbone, 40)
     for name in ("work", "features", "models", "reports"):
@@ -109,10 +98,11 @@ def test_a_full_disk_in_any_stage_is_told_and_survived(small_disk, backbone, tmp
     assert len(outputs) == 14
     for output in outputs:
         space = os.statvfs(small_disk)
-        # HDF5 fails in other ways once it has begun than when it cannot begin.
+        # Without hooks, the check before the run does not come first. HDF5 fails in other ways
+        # once it has begun than when it cannot begin.
         spare = 16_384 if "/crops/" in output or output.endswith(".h5") else 0
         (small_disk / "filler").write_bytes(bytes(space.f_bavail * space.f_frsize - spare))
-        assert "the disk is full" in folder.run(output, ok=False).err, output
+        assert "the disk is full" in folder.run(output, "--no-hooks", ok=False).err, output
         assert not (folder / output).exists()
         (small_disk / "filler").unlink()
         folder.run(output)

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torchvision
 from PIL import Image
-from support import write_frcnn_weights, write_vgg19_weights
+from support import build, write_frcnn_weights, write_vgg19_weights
 from torchvision.ops import box_iou
 from torchvision.transforms import functional
 
@@ -14,6 +14,7 @@ from showtell import ShowtellError
 from showtell.config.catalog import Catalog
 from showtell.config.data import Regions
 from showtell.hardware.devices import CPU
+from showtell.stages import fetch
 from showtell.vision.detectors import Proposals
 from showtell.vision.extractors import open_extractor
 from showtell.vision.identity import identify
@@ -196,3 +197,68 @@ def test_detrs_boxes_sit_on_cocos_objects(data):
         overlaps = box_iou(best, torchvision.ops.box_convert(boxes, "xywh", "xyxy"))
         hits.append(bool((overlaps > 0.5).any()))
     assert sum(hits) >= 7
+
+
+SMALL = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+
+
+def tried(**settings):
+    own = Catalog({"extractors": {"x": settings}}).extractor("x")
+    fetch.weights("x", own, None, Path("identity.json"))
+    return rows_of(extractor(**settings))["features"]
+
+
+@pytest.mark.slow
+def test_a_clip_folder_as_transformers_5_saves_it():
+    import transformers as t
+
+    model = t.CLIPModel(t.CLIPConfig(text_config=SMALL, vision_config=SMALL)).eval()
+    processor = t.CLIPProcessor(t.CLIPImageProcessor(), t.CLIPTokenizer())
+    for part in (model, processor):
+        part.save_pretrained("clip")
+    assert not Path("clip/preprocessor_config.json").exists()
+    pixels = processor.image_processor(PHOTO, return_tensors="pt").pixel_values
+    assert_rows(tried(backbone="clip"), model.vision_model(pixels).last_hidden_state[0, 1:], 0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "config", "message"),
+    [
+        ("ViTMAE", SMALL, "masks or shuffles"),
+        ("Siglip2Vision", SMALL, "no feature map.*spatial_shapes"),
+        ("Hiera", {"embed_dim": 8, "depths": [1] * 4}, "no feature map"),
+    ],
+)
+def test_a_backbone_that_cannot_work_is_refused_on_one_picture(kind, config, message):
+    import transformers as t
+
+    getattr(t, f"{kind}Model")(getattr(t, f"{kind}Config")(**config)).save_pretrained("model")
+    own = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    Path("model/preprocessor_config.json").write_text(json.dumps(own))
+    with pytest.raises(ShowtellError, match=message):
+        tried(backbone="model", crop={"size": 224 if kind == "ViTMAE" else 160})
+
+
+def test_a_timm_transformer_at_another_size():
+    import timm
+
+    timm.models._hub.save_for_hf(timm.create_model("test_vit"), "vit", safe_serialization=True)
+    model = timm.create_model("local-dir:vit", pretrained=True, dynamic_img_size=True).eval()
+    own = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
+    pixels = functional.to_tensor(PHOTO.resize((96, 96), Image.Resampling.BICUBIC))
+    expected = model.forward_features(functional.normalize(pixels, *own)[None])[0, 1:]
+    assert_rows(tried(backbone="vit", crop={"fit": "whole", "size": 96}), expected)
+
+
+def test_nothing_is_cropped_before_its_backbone_has_been_tried(released):
+    released.set(extractors={"tiny": {"crop": {"size": 48}}})
+    Path("backbone/model.safetensors").write_bytes(b"damaged")
+    with pytest.raises(ShowtellError, match=r"extractors\.tiny"):
+        build("store")
+    assert not any(Path("work/saved/crops/scenes").glob("*48*"))

@@ -1,13 +1,15 @@
 """Hugging Face's cache is shared with other programs, which leave in it only what they read."""
 
-import json
+import socket
 from pathlib import Path
 
 import huggingface_hub
 import pytest
 import transformers
+from huggingface_hub import constants
 
 from showtell import ShowtellError
+from showtell.io.files import write_json
 from showtell.nets.vectors import known_vectors
 from showtell.pretrained.locate import locate
 
@@ -18,41 +20,56 @@ KINDS = [
 ]
 
 
-def mock_hub(monkeypatch, config, served):
-    """A cache with a model's weights and config alone. Returns the list of network visits."""
-    folder, visits = Path("snapshot"), []
-    folder.mkdir()
-    (folder / "model.safetensors").touch()
-    (folder / "config.json").write_text(json.dumps(config))
+@pytest.fixture
+def hub(server, monkeypatch, tmp_path):
+    """Serves a model on loopback. The cache has its weights and config alone."""
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", server.url)
+    template = server.url + "/{repo_id}/{filename}"
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
 
-    def snapshot_download(name, revision, allow_patterns, local_files_only):
-        if not local_files_only:
-            visits.append(name)
-            for file in served:
-                (folder / file).touch()
-        return str(folder)  # as the real one does when it has no network
+    def serve(config, more):
+        files = {"config.json": config, "model.safetensors": 1} | dict.fromkeys(more, 2)
+        about = {"id": "some/model", "siblings": [{"rfilename": name} for name in files]}
+        write_json(server.folder / "api/models/some/model", about)
+        for name, content in files.items():
+            write_json(server.folder / "some/model" / name, {} if content == 2 else content)
+        for name in ("config.json", "model.safetensors"):
+            huggingface_hub.hf_hub_download("some/model", name)
+        server.requests.clear()
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
-    return visits
-
-
-@pytest.mark.parametrize(("config", "needed"), KINDS)
-def test_a_partly_cached_model_is_completed_once(monkeypatch, config, needed):
-    visits = mock_hub(monkeypatch, config, [needed])
-    assert all((locate("some/model") / needed).exists() for _ in "12")
-    assert visits == ["some/model"]
+    return serve
 
 
 @pytest.mark.parametrize(("config", "needed"), KINDS)
-def test_what_cannot_be_completed_is_named(monkeypatch, config, needed):
-    mock_hub(monkeypatch, config, ["tokenizer.json"] if "vision_config" in config else [])
+def test_a_partly_cached_model_is_completed_once(hub, server, config, needed):
+    hub(config, [needed, "pytorch_model.bin"])
+    folder = locate("some/model")
+    assert {file.name for file in folder.iterdir()} == {"config.json", "model.safetensors", needed}
+    server.requests.clear()
+    assert (locate("some/model"), server.requests) == (folder, [])
+
+
+@pytest.mark.parametrize(("config", "needed"), KINDS)
+def test_what_cannot_be_completed_is_named(hub, config, needed):
+    hub(config, ["tokenizer.json"] if "vision_config" in config else [])
     with pytest.raises(ShowtellError, match=f"lacks .*{Path(needed).stem}.*\n.*showtell fetch"):
         locate("some/model")
 
 
-def test_a_timm_model_needs_no_more(monkeypatch):
-    visits = mock_hub(monkeypatch, {"pretrained_cfg": {}}, [])
-    assert (locate("some/model"), visits) == (Path("snapshot"), [])
+def test_a_timm_model_needs_no_more(hub, server):
+    hub({"pretrained_cfg": {}}, [])
+    assert (locate("some/model").name, server.requests) == ("c" * 40, [])
+
+
+def test_a_hub_that_hangs_is_given_up(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
+        with pytest.raises(ShowtellError, match="did not answer in time"):
+            locate("some/model")
 
 
 def test_word_vectors_need_the_models_own_tokenizer():

@@ -1,11 +1,13 @@
 import json
-import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import fake_program
 
 from showtell import ShowtellError
+from showtell.io.files import write_bytes
 from showtell.metrics import spice
 from showtell.metrics.diagnostics import diagnose
 from showtell.metrics.ngrams import bleu, bleu_counts
@@ -68,26 +70,38 @@ def test_bleu_without_the_brevity_penalty():
     assert bleu(counts, 2) == pytest.approx(np.exp(1 - 4 / 2))
 
 
-def fake_java(monkeypatch, script):
-    Path("bin").mkdir()
-    Path("bin/java").write_text(f"#!/bin/sh\n{script}\n")
-    Path("bin/java").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{Path('bin').absolute()}{os.pathsep}{os.environ['PATH']}")
+def fake_java(monkeypatch, script, version=11):
+    says = f"""[ "$1" = -version ] && echo 'openjdk version "{version}.0.2"' >&2 && exit"""
+    monkeypatch.setenv("PATH", fake_program("java", f"{says * bool(version)}\n{script}"))
 
 
 @pytest.mark.parametrize(
-    ("script", "message"),
+    ("script", "version", "message"),
     [
-        ("exec sleep 600", "did not finish tokenising within 1 s"),
-        ("echo out of memory >&2; exit 3", "exit code 3: out of memory"),
-        ("echo one line", "1 answers for 9 captions"),
+        ("echo Unable to locate a Java Runtime. >&2; exit 1", None, "Unable to locate"),  # macOS
+        ("exec sleep 600", 11, "did not finish tokenising within 1 s"),
+        ("echo out of memory >&2; exit 3", 11, "exit code 3: out of memory"),
+        ("echo one line", 11, "1 answers for 9 captions"),
     ],
 )
-def test_a_stuck_or_dead_jvm_is_an_error(monkeypatch, script, message):
-    fake_java(monkeypatch, script)
+def test_a_broken_java_costs_only_its_metrics(monkeypatch, script, version, message):
+    fake_java(monkeypatch, script, version)
     monkeypatch.setenv("SHOWTELL_JAVA_SECONDS", "1")
-    with pytest.raises(ShowtellError, match=message):
-        score(CAPTIONS, REFERENCES, PLAIN)
+    report = score(CAPTIONS, REFERENCES, [*PLAIN, "meteor", "spice"]).report()
+    assert list(report["unavailable"]) == ["METEOR", "SPICE"]
+    assert message in report["unavailable"]["METEOR"]
+    assert message in report["warnings"][0]
+    assert report["metrics"]["CIDEr"] > 0
+
+
+def test_one_scorers_failure_leaves_the_others_and_spice_gets_the_threads(monkeypatch):
+    script = 'case "$*" in *PTB*) cat;; *Spice*) echo "$*" >&2; exit 1;; *) exit 137;; esac'
+    fake_java(monkeypatch, script)
+    monkeypatch.setattr(spice, "spice_jars", list)
+    report = score(CAPTIONS, REFERENCES, [*PLAIN, "meteor", "spice"], threads=7).report()
+    assert "exit code 137" in report["unavailable"]["METEOR"]
+    assert "-threads 7" in report["unavailable"]["SPICE"]
+    assert (report["provenance"]["tokenizer"], len(report["unavailable"])) == ("PTB", 2)
 
 
 def test_without_java_the_rest_still_comes(no_java):
@@ -108,21 +122,25 @@ def test_english_only_metrics_are_flagged_for_other_languages():
 
 
 def test_spice_takes_its_jars_from_the_zip_or_says_what_is_missing(server, monkeypatch):
-    import zipfile
-
-    fake_java(monkeypatch, "echo 'openjdk version \"11.0.2\"' >&2")
-    monkeypatch.setenv("PATH", str(Path("bin").absolute()))  # and no mvn
+    fake_java(monkeypatch, "")
     monkeypatch.setenv("SHOWTELL_CACHE", "cache")
     monkeypatch.setenv("SHOWTELL_CORENLP", f"{server.url}/corenlp.zip")
-    with pytest.raises(spice.NoJars, match=r"lacks stanford-corenlp-3\.6\.0\.jar.*404"):
+    with pytest.raises(ShowtellError, match=r"lacks stanford-corenlp-3\.6\.0\.jar.*404"):
         spice.spice_jars()
+    names = [Path(path).name for path in spice.CORENLP]
     with zipfile.ZipFile(server.folder / "corenlp.zip", "w") as zipped:
-        for name in (*spice.CORENLP, "other.jar"):
+        for name in (*names, "other.jar"):
             zipped.writestr(f"stanford-corenlp-full-2015-12-09/{name}", name)
-    assert [path.read_text() for path in spice.spice_jars()] == list(spice.CORENLP)
+    assert [path.read_text() for path in spice.spice_jars()] == names
     monkeypatch.setenv("SHOWTELL_CACHE", "empty")
     monkeypatch.setenv("SHOWTELL_CORENLP", "cache/spice")
-    assert [path.read_text() for path in spice.spice_jars()] == list(spice.CORENLP)
+    assert [path.read_text() for path in spice.spice_jars()] == names
+
+    fake_java(monkeypatch, "", version=17)  # which needs Nashorn too
+    monkeypatch.setenv("SHOWTELL_MAVEN", server.url)
+    write_bytes(server.folder / next(iter(spice.NASHORN)), b"another file")
+    with pytest.raises(ShowtellError, match=r"lacks nashorn-core.*SHA-256"):
+        spice.spice_jars()
 
 
 @pytest.mark.slow

@@ -162,7 +162,7 @@ def test_fetch_and_until_leave_the_training_alone(folder):
     assert list((folder / "work/forced").iterdir()) == []
 
 
-def test_a_job_on_a_cluster_finds_its_settings_from_its_output_alone(folder):
+def test_a_job_is_found_from_its_output_alone(folder):
     folder.set(models={"tuned": {"base": "tiny", "init_from": "models/scenes_tiny"}})
     target = Plan(Catalog.here({})).job("model", {"dataset": "scenes", "model": "tuned-seed7"})
     for job in [one for step in target.upstream for one in (step, *step.after)]:

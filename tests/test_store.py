@@ -12,7 +12,8 @@ from support import random_arrays, save_store, work
 
 from showtell import ShowtellError
 from showtell.config.data import Dataset
-from showtell.io.files import atomic, locked
+from showtell.io.files import atomic
+from showtell.io.locks import locked
 from showtell.stages import extract, import_features
 from showtell.vision.store import Store
 
@@ -142,3 +143,16 @@ def test_bad_rows_are_named(last, message):
         imported("f.tsv")
     if "already" not in message:
         assert len(imported("f.tsv", skip=True).names) == 2
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_batches_are_read_as_h5py_reads_them(compression):
+    arrays = dict(zip("abc", random_arrays(), strict=True))
+    path = save_store(Path("s.h5"), arrays)
+    with h5py.File(path, "r+") as file:
+        file.create_dataset("features", data=file.pop("features")[:], compression=compression)
+    store = Store(path)
+    save_store(path, {"a": arrays["c"]})  # a store that is replaced stays readable
+    for rows in (None, 2):
+        for found, name in zip(store.read_batch("cba", rows), "cba", strict=True):
+            np.testing.assert_array_equal(found, arrays[name][:rows].astype(np.float16))

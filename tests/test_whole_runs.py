@@ -78,6 +78,50 @@ def serve_miniature_coco(data, server):
     return images
 
 
+def serve_miniature_coco_in_2017s_layout(data, server):
+    for part in ("train", "val"):
+        with zipfile.ZipFile(server.folder / f"{part}2014.zip", "w") as zipped:
+            for photo in (data / f"coco-mini/{part}2017").iterdir():
+                zipped.write(photo, f"{part}2017/{photo.name}")
+
+
+@pytest.mark.parametrize("year", [2014, 2017])
+def test_the_headline_run_through_a_server_that_breaks_off(data, server, tmp_path, year):
+    serve_miniature_coco(data, server)
+    if year == 2017:
+        serve_miniature_coco_in_2017s_layout(data, server)
+    write_frcnn_weights(server.folder / "frcnn.pth")
+    archives = {"karpathy": "caption_datasets", "train2014": "train2014", "val2014": "val2014"}
+    files = {key: {"url": f"{server.url}/{name}.zip"} for key, name in archives.items()}
+    regions = {"short_side": 96, "proposals": 30}
+    m2 = {
+        "network": MESHED,
+        "text": {"min_count": 1},
+        "train": {"epochs": 1},
+        "scst": {"epochs": 1},
+    }
+    folder = Workspace(tmp_path / "work")
+    folder.environment["SHOWTELL_CACHE"] = str(tmp_path / "cache")
+    folder.set(
+        datasets={
+            "coco": {"downloads": files, "shards": 1, "metrics": PLAIN, "size": 13},
+            "trial": {"base": "coco", "limit": 6},
+        },
+        extractors={"frcnn": {"weights": f"{server.url}/frcnn.pth", "regions": regions}},
+        models={"m2": m2},
+    )
+    server.cuts, server.refusals = [900] * 20, [None, None, (503, {"Retry-After": "1"})] * 8
+    if year == 2014:
+        log = folder.run("reports/trial_m2.json").err
+        assert "trial is 6 of 13 images. On this hardware, all of them take about" in log
+        assert "A rehearsal, on 6 of the set's 13 images." in log
+        server.requests.clear()
+    log = folder.run("reports/coco_m2.json").err
+    assert (server.cuts, server.refusals, not server.requests) == ([], [], year == 2014)
+    assert f"extracting {7 if year == 2014 else 13} of 13" in log
+    assert folder.read("reports/coco_m2.json")["images"] == 3
+
+
 def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path):
     images = serve_miniature_coco(data, server)
     write_vgg19_weights(server.folder / "vgg19.pth")
@@ -93,6 +137,7 @@ def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path):
                     key: {"url": f"{server.url}/{name}.zip"} for key, name in archives.items()
                 },
                 "shards": 2,
+                "size": 13,
                 "metrics": PLAIN,
             },
             "nocaps": {
@@ -177,7 +222,7 @@ def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path):
     assert (row["ROUGE_L_p"], 0 < float(other["ROUGE_L_p"]) <= 1) == ("", True)
 
 
-def test_a_set_without_captions_gets_predictions_for_cocos_server(built, tmp_path):
+def test_a_set_without_captions_gets_predictions_with_cocos_ids(built, tmp_path):
     folder = built.copy(tmp_path / "copy")
     info = {"images": [{"id": 7 + n, "file_name": f"scene-000{n}.jpg"} for n in range(2)]}
     (folder / "info.json").write_text(json.dumps(info))

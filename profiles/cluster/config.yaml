@@ -12,7 +12,7 @@ cluster-generic-cancel-cmd: bash profiles/cluster/scheduler.sh cancel
 default-resources:
   gpu: 0
 
-retries: 50              # of the rules that go on where a time limit stopped them
+retries: 50              # at most, and only of a job that saved work or was pre-empted
 keep-going: true
 latency-wait: 60
 rerun-incomplete: true

@@ -16,7 +16,7 @@ local-cores: 2
 #   scst: *gpu
 #   decode: *gpu
 
-retries: 50              # of the rules that go on where a time limit stopped them
+retries: 50              # at most, and only of a job that saved work or was pre-empted
 slurm-no-requeue: true   # a requeue beside a retry would start one job twice
 keep-going: true
 latency-wait: 60

@@ -44,6 +44,12 @@ def parser() -> argparse.ArgumentParser:
     add = command("fetch", "workspace", "download all that these targets need").add_argument
     add("arguments", nargs="+", metavar="TARGET", help="options pass to snakemake")
 
+    add = command("doctor", "doctor", "check that this machine can build some targets").add_argument
+    add("targets", nargs="*", metavar="TARGET", help="with none, only the machine is checked")
+    add("--configfile", type=Path, action="append", default=[], metavar="FILE", help="as for run")
+    add("--cluster", action="store_true", help="jobs will be submitted, so need no GPU here")
+    add("--json", action="store_true", dest="as_json", help="print the findings as JSON")
+
     add = command("check", "check", "read captions as the pipeline would").add_argument
     add("captions", nargs="+", metavar="CAPTIONS", help="files, or a folder of x.jpg and x.txt")
     add("--images", action="append", default=[], metavar="DIR", help="check the photos too")

@@ -3,20 +3,45 @@
 import difflib
 import errno
 import logging
+import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+
+MOST_SHOWN = 20  # of a list of problems
 
 
 class ShowtellError(ValueError):
     """Bad input or a failed step. The message gives the file, the place, the cause and a remedy."""
 
 
+class Stopped(ShowtellError):
+    """A job was told to stop, as at a time limit, and has saved its work."""
+
+
 def listing(heading: str, cases: Sequence[str], remedy: str = "") -> str:
-    return "\n".join([f"{heading}:", *(f"  {case}" for case in cases), remedy]).rstrip()
+    shown = list(cases)
+    if len(cases) > MOST_SHOWN:
+        shown[MOST_SHOWN // 2 :] = [f"and {len(cases) - MOST_SHOWN // 2} more{_saved(cases)}"]
+    return "\n".join([f"{heading}:", *(f"  {case}" for case in shown), remedy]).rstrip()
+
+
+def _saved(cases: Sequence[str]) -> str:
+    """In a working folder's logs/, where a cluster's user can find it; else as a temporary file."""
+    text = "".join(f"{case}\n" for case in cases).encode(errors="backslashreplace")
+    try:
+        folder = "logs" if os.path.isdir("logs") and os.path.isdir(".snakemake") else None
+        with tempfile.NamedTemporaryFile(
+            prefix="showtell-problems-", suffix=".txt", dir=folder, delete=False
+        ) as file:
+            file.write(text)
+    except OSError as error:
+        return f", which could not be saved: {error}"
+    return f"; all are in {file.name}"
 
 
 def refuse(heading: str, cases: Sequence[str], remedy: str = "") -> None:
-    """Raise one error that names every case, if there is any."""
+    """Raise one error that lists the cases, if there is any."""
     if cases:
         raise ShowtellError(listing(heading, cases, remedy))
 

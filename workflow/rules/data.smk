@@ -4,6 +4,6 @@ define("download", "Fetch and unpack one published file.", runtime=240, local=Tr
 define("download_photos", "Fetch photos that each have their own address.", runtime=240, local=True)
 define("scenes", "Draw the demo's photos and write their captions.", local=True)
 define("captions", "List each image's id, split and captions.",
-       need.memory(1000, 20), need.minutes(0.1), priority=3)
+       mem_mb=(1000, 20), runtime=(15, 0.1), priority=3)
 define("photos", "Find and check every photo.",
-       need.memory(2000, 20), need.minutes(0.5), need.heavy, priority=2)
+       mem_mb=(2000, 20), runtime=(15, 0.5), threads=need.heavy, priority=2)

@@ -6,13 +6,12 @@ import re
 def define(
     name,
     purpose,
-    mem_mb=1000,
-    runtime=30,
+    *,
+    mem_mb=1000,  # or a pair: a base, and more for each thousand images
+    runtime=30,  # likewise, in minutes
     threads=need.light,
     priority=0,
-    gpu=False,
     local=False,  # on the login node: it is tiny, or uses the network
-    resumes=False,  # only then may a cluster profile submit it again
     environment=lambda wildcards: "showtell",
 ):
     outputs = [*patterns(name).values()]
@@ -34,12 +33,12 @@ def define(
             command=scheduler.command(name),
         threads: threads
         resources:
-            mem_mb=mem_mb,
-            runtime=runtime,
-            gpu=need.gpu * gpu,
+            mem_mb=need.megabytes(name, mem_mb),
+            runtime=need.minutes(runtime),
+            gpu=need.gpu(name),
         priority: priority
         localrule: local
-        retries: None if resumes else 0
+        retries: 0 if local else None
         conda:
             lambda wildcards: f"../../envs/{environment(wildcards)}.yaml"
         shell:

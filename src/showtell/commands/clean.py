@@ -8,7 +8,8 @@ from showtell.cache.needed import leftovers, saved_work
 from showtell.cache.paths import SAVED
 from showtell.config.catalog import Catalog
 from showtell.errors import ShowtellError
-from showtell.io.files import lock_folder, remove
+from showtell.io.files import remove
+from showtell.io.locks import lock_folder
 from showtell.planning import data
 from showtell.planning.plan import Plan
 

@@ -43,11 +43,12 @@ def score(
     if domains := scores.by_domain([truth.records.images[name].domain for name in predicted]):
         report["domains"] = domains
     if baseline:
-        theirs = scoring.statistics(
-            scoring.score([*other.values()], texts, scores.counts, language).counts
-        )
-        ours = scoring.statistics(scores.counts)
-        report["baseline"] = {name: ours[name].against(theirs[name]) for name in ours}
+        base = scoring.score([*other.values()], texts, scores.counts, language)
+        ours, theirs = scoring.statistics(scores.counts), scoring.statistics(base.counts)
+        both = [name for name in ours if name in theirs and base.tokenizer == scores.tokenizer]
+        report["baseline"] = {name: ours[name].against(theirs[name]) for name in both}
+        if lost := [name for name in ours if name not in both]:
+            report["warnings"].append(f"Java failed on one side, so {some(lost)} are not compared.")
     if per_image:
         write_json(per_image, scores.per_image([*map(truth.id, predicted)]), indent=0)
     for warning in report["warnings"]:

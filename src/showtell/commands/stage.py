@@ -1,7 +1,10 @@
 """How a Snakemake rule calls its stage: `stage NAME JSON --log FILE --threads N`."""
 
+import faulthandler
 import json
+import logging
 import os
+import sys
 import typing
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +12,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from showtell.cache.attempts import attempt_at
 from showtell.cache.records import Record, Work
 from showtell.hardware.machine import MOVED, move_to, usable_cpus
 from showtell.io.progress import start_logging
@@ -20,11 +24,15 @@ def stage(arguments: list[str]) -> None:
     if (python := call["arguments"].get("python")) and MOVED not in os.environ:
         move_to(python)
     start_logging(Path(log))
+    # A bug's traceback, and a crash's, must reach the rule's log.
+    sys.excepthook = lambda *error: logging.getLogger("showtell").error("", exc_info=error)
+    faulthandler.enable(os.open(log, os.O_WRONLY | os.O_APPEND))
     # Before torch and NumPy load: `--cores 8` on two cores must not start eight threads.
     threads = min(int(wanted), usable_cpus())
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(threads)
-    run_stage(name, call, threads)
+    with attempt_at(Path(call["outputs"][0])):
+        run_stage(name, call, threads)
 
 
 def run_stage(name: str, call: dict[str, Any], threads: int) -> None:

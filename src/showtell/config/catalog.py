@@ -71,15 +71,22 @@ class Catalog:
         refuse("the settings have mistakes", problems, "docs/settings.md lists every setting.")
 
     @classmethod
-    def here(cls, overrides: Mapping[str, Any]) -> "Catalog":
+    def here(cls, *overrides: Mapping[str, Any]) -> "Catalog":
         """The working folder's settings, under those of the command line."""
-        return cls(read_settings(USER_FILE) if USER_FILE.exists() else {}, overrides)
+        return cls(read_settings(USER_FILE) if USER_FILE.exists() else {}, *overrides)
 
     def names(self, kind: str) -> list[str]:
         return list(dict.fromkeys(name for layer in self.layers for name in layer.get(kind, {})))
 
     def dataset(self, name: str) -> Dataset:
         return self._build(Dataset, "datasets", name)
+
+    def unlimited(self, name: str) -> str:
+        """The data set that this one is a `limit:` of, and shares its downloads with; or itself."""
+        own = self.dataset(name)
+        others = (n for n in self.names("datasets") if own.limit and not self.dataset(n).limit)
+        same = (n for n in others if self.dataset(n).downloads == own.downloads)
+        return next(same, name) if own.downloads else name
 
     def extractor(self, name: str) -> Extractor:
         return self._build(Extractor, "extractors", name)

@@ -1,11 +1,13 @@
 """Settings of data sets and extractors."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from showtell.config.choices import Metric, Precision
 from showtell.config.section import Amount, Count, Section, Several, Share
+from showtell.io.download import file_name
 
 SPLITS = ("train", "val", "test")
 
@@ -13,14 +15,20 @@ SPLITS = ("train", "val", "test")
 class Download(Section):
     url: str | None = None
     """Where the file is. With none, `note` says how to get it."""
+    name: str | None = None
+    """The file's name, if the address does not end in it."""
     holds: Literal["captions", "photos", "features"] = "photos"
     """A run fetches only what it needs."""
     sha256: str = ""
-    """The file's SHA-256, or the start of it."""
+    """The file's SHA-256, or the start of it. A new `url` drops the one that it inherits."""
     gigabytes: Amount = 0
     """Its size, for the disk estimate."""
     note: str = ""
     """Shown when it cannot be downloaded."""
+
+    @property
+    def file(self) -> str:
+        return Path(self.name).name if self.name else file_name(self.url or "")
 
 
 class Splits(Section):
@@ -45,6 +53,8 @@ class Dataset(Section):
     """Whose published caption files to look for. `base:` brings it; by default any."""
     train_on: str | None = None
     """Makes this a test-only set, decoded by that set's models."""
+    limit: Annotated[int, Field(ge=3)] | None = None
+    """Keep this many images, always the same ones, with the splits in proportion."""
     language: str = "en"
     """A spaCy language code."""
     skip_bad_images: bool = False

@@ -43,6 +43,8 @@ def read_settings(path: Path) -> dict[str, Any]:
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Key by key; lists replace, and so does a network of another kind."""
     merged = dict(base)
+    if changes.get("url", base.get("url")) != base.get("url"):  # these were facts of another file
+        merged = {key: old for key, old in base.items() if key not in ("sha256", "gigabytes")}
     for key, new in changes.items():
         old = merged.get(key)
         both = isinstance(old, Mapping) and isinstance(new, Mapping)

@@ -237,3 +237,8 @@ class Model(Section):
         ):
             raise ValueError("train.attention_penalty belongs to Show, Attend and Tell")
         return self
+
+
+def epoch_count(epochs: int | Auto, steps_per_epoch: float) -> int:
+    """`auto` aims at 1,200 steps, in 8 to 30 epochs."""
+    return min(max(round(1200 / steps_per_epoch), 8), 30) if epochs == "auto" else epochs

@@ -12,10 +12,19 @@ datasets:
     shards: 32
     downloads:
       karpathy: &karpathy
-        url: http://cs.stanford.edu/people/karpathy/deepimagesent/caption_datasets.zip
+        url: https://cs.stanford.edu/people/karpathy/deepimagesent/caption_datasets.zip
         holds: captions
-      train2014: {url: "http://images.cocodataset.org/zips/train2014.zip", gigabytes: 13}
-      val2014: {url: "http://images.cocodataset.org/zips/val2014.zip", gigabytes: 6}
+        sha256: 4cfd70132527b80933105e5829dc9034eaab9573482e2e680abbab6130244817
+      train2014:
+        url: http://images.cocodataset.org/zips/train2014.zip
+        sha256: ede4087e640bddba550e090eae701092534b554b42b05ac33f0300b984b31775
+        gigabytes: 13.5
+        note: &own-coco "A copy that you have, of 2014 or 2017, goes under the data set's `root:`."
+      val2014:
+        url: http://images.cocodataset.org/zips/val2014.zip
+        sha256: fe9be816052049c34717e077d9e34aa60814a55679f804cd043e3cbee3b9fde0
+        gigabytes: 6.6
+        note: *own-coco
   flickr8k:
     layout: flickr8k
     size: 8000
@@ -43,8 +52,10 @@ datasets:
     photo_urls: true
     downloads:
       captions:
-        url: https://nocaps.s3.amazonaws.com/nocaps_val_4500_captions.json
+        url: https://drive.usercontent.google.com/download?id=1zrsLhT94nazJ5h-LleHsU4AojHBqpcA0&export=download&confirm=t
+        name: nocaps_val_4500_captions.json
         holds: captions
+        note: It is the validation set at https://nocaps.org/download.
 
 extractors:
   vgg19: {backbone: vgg19, crop: &centre {fit: centre, size: 224}}
@@ -62,9 +73,12 @@ extractors:
   bottom-up:
     downloads:
       trainval:
-        url: https://storage.googleapis.com/up-down-attention/trainval.zip
+        url: https://ailb-web.ing.unimore.it/publicfiles/drive/show-control-and-tell/coco_detections.hdf5
         holds: features
-        gigabytes: 23
+        gigabytes: 53.5
+        note: >-
+          The README of aimagelab/meshed-memory-transformer links to it. If you have it, or
+          Anderson's TSV files, set `extractors: {bottom-up: {from: PATH}}`.
 
 models:
   # Show, Attend and Tell

@@ -33,6 +33,7 @@ class Manifest:
     records: Records  # as read, under the items' names
     paths: dict[str, str]  # of the photos that were found
     left_out: int  # images in no split, or with no caption
+    whole: int  # items before any `limit`
 
     def check(self, splits: bool = False) -> None:
         refuse(
@@ -108,8 +109,20 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
             records.problems.append(f"{item.name} and {owner} have the same id, {item.id}")
     if not (kept or records.problems):
         records.problems.append(f"found no images in {some(sources.captions or settings.images)}")
-    found = {item.name: paths[item.name] for item in kept if item.name in paths}
-    return Manifest(kept, records, found, len(items) - len(kept))
+    chosen = limited(kept, settings.limit) if settings.limit else kept
+    found = {item.name: paths[item.name] for item in chosen if item.name in paths}
+    return Manifest(chosen, records, found, len(items) - len(kept), len(kept))
+
+
+def limited(items: list[Item], limit: int) -> list[Item]:
+    """One image of each split, and then each in proportion. A higher limit only adds images."""
+    sizes, seen, places = Counter(item.split for item in items), Counter[str | None](), {}
+    for item in sorted(items, key=lambda item: hashlib.sha256(item.name.encode()).digest()[8:]):
+        before = seen[item.split]
+        places[item.name] = (before + 0.5) / sizes[item.split] if before else 0
+        seen[item.split] += 1
+    chosen = set(sorted(places, key=places.__getitem__)[:limit])
+    return [item for item in items if item.name in chosen]
 
 
 def photo_folders(settings: Dataset, downloaded: Sequence[str]) -> list[str]:
@@ -123,7 +136,10 @@ def locate_photos(manifest: Manifest, settings: Dataset, downloaded: Sequence[st
     for item in manifest.items:
         found = finder.find(item.name) or finder.find(Path(item.name).name)
         if any(not filecmp.cmp(paths[found[0]], paths[other]) for other in found[1:]):
-            manifest.records.problems.append(_ambiguous(item.name, found))
+            manifest.records.problems.append(
+                f"'{item.name}' could be {some(found, 4)}, which differ; under `images:`, name "
+                "only the folders to use"
+            )
         elif found:
             manifest.paths[item.name] = paths[found[0]]
 

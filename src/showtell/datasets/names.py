@@ -12,6 +12,7 @@ from showtell.errors import ShowtellError
 # HEIC is listed so that such photos are named as unreadable, and not passed over.
 SUFFIXES = "jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|ppm|pgm|jp2|heic|heif"
 _PHOTO = re.compile(rf"\.(?:{SUFFIXES})$", re.IGNORECASE)
+_COCO = re.compile(r"(?:coco_[a-z]+\d+_)?\d{12}\.jpg")  # as named in 2014 or in 2017
 _NUMBER = re.compile(r"(?:coco_[a-z]+\d+_)?0*(\d+)")
 
 
@@ -83,6 +84,8 @@ class Finder:
             same_file = not (suffix and its_suffix) or suffix == its_suffix
             if same_place and same_file:
                 fits[shared].append(name)
+            elif suffix != its_suffix and _COCO.fullmatch(suffix) and _COCO.fullmatch(its_suffix):
+                fits[-1].append(name)  # one photo, which 2017 renamed and may have moved
         return fits[max(fits)] if fits else []
 
 

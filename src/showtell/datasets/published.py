@@ -29,6 +29,8 @@ LAYOUTS = {
 }
 # Flickr8k's token file describes this photo, which was never published.
 NEVER_PUBLISHED = {"2258277193_586949ec62.jpg.1"}
+# Some mirrors of COCO have this training photo truncated, and some copies have dropped it.
+KNOWN_BAD = ("COCO_train2014_000000167126.jpg", "000000167126.jpg")
 
 
 def layouts(dataset: str) -> list[Sources]:

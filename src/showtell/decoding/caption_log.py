@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-import filelock
-
 from showtell.errors import ShowtellError
 from showtell.io.files import atomic
+from showtell.io.locks import try_lock
 
 FIELDS = ("image", "caption", "log_prob", "stamp")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -34,20 +33,19 @@ class CaptionLog:
     @contextmanager
     def open(self, stamps: Mapping[str, str]) -> Iterator["CaptionLog"]:
         """Keep the lines that still hold, or that are of other photos, and then append."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=0)
+        if not (lock := try_lock(self.path.with_name(f".{self.path.name}.lock"))):
+            raise ShowtellError(f"another run is writing {self.path}. Wait for it.")
         try:
-            with lock:
-                with atomic(self.path) as draft, _text_file(draft, "w") as self.file:
-                    if self.is_csv:
-                        self.file.write("\ufeff" + ",".join(FIELDS) + "\r\n")  # a BOM, for Excel
-                    for line in self._old_lines():
-                        if stamps.get(line["image"], line["stamp"]) == line["stamp"]:
-                            self.add(line)
-                with _text_file(self.path, "a", buffering=1) as self.file:
-                    yield self
-        except filelock.Timeout:
-            raise ShowtellError(f"another run is writing {self.path}. Wait for it.") from None
+            with atomic(self.path) as draft, _text_file(draft, "w") as self.file:
+                if self.is_csv:
+                    self.file.write("\ufeff" + ",".join(FIELDS) + "\r\n")  # a BOM, for Excel
+                for line in self._old_lines():
+                    if stamps.get(line["image"], line["stamp"]) == line["stamp"]:
+                        self.add(line)
+            with _text_file(self.path, "a", buffering=1) as self.file:
+                yield self
+        finally:
+            lock.release()
 
     def add(self, line: Line) -> None:
         if line["image"] in self.done:

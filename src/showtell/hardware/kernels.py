@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from showtell.errors import ShowtellError
 from showtell.hardware.devices import describe
@@ -33,6 +34,11 @@ def attend(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, causal: bool = False
 ) -> Tensor:
     """softmax(Q Kᵀ / √e) V, over the keys that `mask` marks True."""
+    if query.is_cuda and query.requires_grad and mask is not None:
+        # cuDNN's backward pass can give NaN under a mask at 64, 192, … keys (pytorch #196678),
+        # which 24 regions and 40 memory slots make.
+        with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            return nn.functional.scaled_dot_product_attention(query, key, value, mask)
     if query.is_cuda or not query.requires_grad:
         return nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal)
     # On a CPU the fused kernel's backward pass is slow at these lengths, above all in bfloat16.

@@ -21,10 +21,6 @@ def usable_cpus() -> int:
     return cpus if quota == "max" else min(cpus, math.ceil(int(quota) / int(period)))
 
 
-def has_gpus() -> bool:
-    return any(Path("/dev").glob("nvidia[0-9]*"))
-
-
 def keep_freed_memory() -> None:
     """For a job's own process: glibc would hand each large tensor back, and fault it in again."""
     if platform.libc_ver()[0] == "glibc":

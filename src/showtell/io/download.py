@@ -1,20 +1,32 @@
 """Downloads that resume and are verified, and archives that unpack only inside their folder."""
 
 import http.client
+import logging
+import ssl
+import time
 import urllib.error
 import urllib.parse
 import urllib.request
 import zipfile
 import zlib
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 from showtell.errors import ShowtellError, refuse
-from showtell.io.files import atomic, file_digest, locked
+from showtell.io.files import atomic, file_digest
+from showtell.io.locks import locked
 from showtell.io.progress import Progress
 
 MEGABYTE = 1 << 20
-ATTEMPTS = 3
-BROKEN_OFF = (http.client.HTTPException, ConnectionError, TimeoutError)
+WAITS = (1, 2, 4, 8, 16)  # seconds, between tries that bring no new byte
+MAX_WAIT = 3600
+BUSY = (408, 429, 500, 502, 503, 504)
+FAILURES = (
+    urllib.error.URLError, http.client.HTTPException, ssl.SSLError, ConnectionError, TimeoutError
+)  # fmt: skip
+
+log = logging.getLogger(__name__)
 
 
 def is_url(source: str) -> bool:
@@ -42,7 +54,7 @@ def download(url: str, target: Path, sha256: str = "") -> Path:
                 if not target.exists():
                     _transfer(url, partial)
                     partial.replace(target)
-            except (urllib.error.URLError, *BROKEN_OFF) as error:
+            except FAILURES as error:
                 raise ShowtellError(
                     f"could not download {url}: {error}. Run again to go on, or {by_hand}."
                 ) from None
@@ -54,21 +66,56 @@ def download(url: str, target: Path, sha256: str = "") -> Path:
     return target
 
 
+def may_pass(error: Exception) -> bool:
+    """Whether the server was busy or broke off, as against refusing or not being there."""
+    if isinstance(error, urllib.error.HTTPError):
+        return error.code in BUSY
+    return type(error) is not urllib.error.URLError or isinstance(error.reason, TimeoutError)
+
+
 def _transfer(url: str, partial: Path) -> None:
-    for attempts_left in reversed(range(ATTEMPTS)):
+    most, waits = 0, iter(WAITS)
+    while True:
         try:
             return _append_rest(url, partial)
-        except BROKEN_OFF:
-            if not attempts_left:
+        except FAILURES as error:
+            if (have := partial.stat().st_size if partial.exists() else 0) > most:
+                most, waits, wait = have, iter(WAITS), 0.0
+            elif not (wait := next(waits, 0)):
                 raise
-    return None
+            lost = have and not isinstance(error, urllib.error.HTTPError)  # the network may return
+            if not (may_pass(error) or lost) or (wait := max(wait, _retry_after(error))) > MAX_WAIT:
+                raise
+            log.info("%s: %s; trying again in %.0f s", url, error, wait)
+            time.sleep(wait)
+
+
+def _retry_after(error: Exception) -> float:
+    """The seconds that the server asks for, as a number or as a date."""
+    asked = getattr(error, "headers", {}).get("Retry-After", "").strip()
+    with suppress(ValueError):
+        return (
+            int(asked)
+            if asked.isdigit()
+            else parsedate_to_datetime(asked).timestamp() - time.time()
+        )
+    return 0
+
+
+def open_url(url: str, seconds: float, start: int = 0) -> http.client.HTTPResponse:
+    request = urllib.request.Request(url, headers={"Range": f"bytes={start}-"} if start else {})
+    response = urllib.request.urlopen(request, timeout=seconds)
+    # Sharing sites and hotel networks say no with a page and status 200.
+    if response.headers.get_content_type() == "text/html":
+        response.close()
+        raise urllib.error.URLError("it answers with a web page, not with the file")
+    return response
 
 
 def _append_rest(url: str, partial: Path) -> None:
     have = partial.stat().st_size if partial.exists() else 0
-    request = urllib.request.Request(url, headers={"Range": f"bytes={have}-"} if have else {})
     try:
-        response = urllib.request.urlopen(request, timeout=60)
+        response = open_url(url, 60, have)
     except urllib.error.HTTPError as error:
         if error.code != 416 or not have:
             raise
@@ -79,9 +126,10 @@ def _append_rest(url: str, partial: Path) -> None:
     with response, partial.open("ab" if response.status == 206 else "wb") as file:
         megabytes = response.length and -(-response.length // MEGABYTE)
         progress = Progress(file_name(url), megabytes, "MB")
-        while chunk := response.read(MEGABYTE):
-            file.write(chunk)
-            progress.advance()
+        arrived = 0
+        while chunk := response.read1(MEGABYTE):  # `read` would lose what came before a stall
+            arrived += file.write(chunk)
+            progress.advance(-(-arrived // MEGABYTE) - progress.done)
         if response.length:
             raise ConnectionError(f"the connection broke {response.length} bytes before the end")
 

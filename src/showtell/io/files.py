@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import os
 import shutil
 import uuid
@@ -12,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import charset_normalizer
-import filelock
 import platformdirs
 
 from showtell.errors import ShowtellError
@@ -22,8 +20,6 @@ LAUNCHER = str(PACKAGE / "__main__.py")
 DRAFTS = ".*.draft"  # what `atomic` leaves behind if it is killed
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_TEXT_BYTES = 1 << 30  # Karpathy's COCO file has 144 MB
-
-log = logging.getLogger(__name__)
 
 
 def check_size(path: Path, limit: int = MAX_TEXT_BYTES) -> None:
@@ -114,35 +110,6 @@ def digest(value: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be the only writer of a folder, waiting for the job that has it, if any."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        log.info("waiting for another job that writes %s", folder)
-        lock.acquire(poll_interval=1)
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def lock_folder() -> filelock.BaseFileLock:
-    """Unlike Snakemake's own lock, this one ends with its process, and so needs no `--unlock`."""
-    Path(".snakemake").mkdir(exist_ok=True)
-    lock = filelock.FileLock(".snakemake/showtell.lock", thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise ShowtellError(
-            f"another run is working in {Path.cwd()}. Wait for it, or stop it, and try again."
-        ) from None
-    return lock
 
 
 def cache_folder() -> Path:

@@ -27,15 +27,20 @@ def start_logging(file: Path | None = None) -> None:
 class Progress:
     """Logs the rate and the time left as whole lines, which parallel jobs cannot garble."""
 
+    all_items, all_seconds = 0, 0.0  # of this process
+
     def __init__(self, task: str, total: int | None, unit: str, interval: float = 15) -> None:
         self.task, self.total, self.unit, self.interval = task, total, unit, interval
         self.done = 0
-        self.began = self.reported = time.monotonic()
+        self.began = self.reported = self.last = time.monotonic()
 
     def advance(self, count: int = 1) -> None:
         self.done += count
         now = time.monotonic()
-        finished = self.done == self.total and now - self.began > 1
+        Progress.all_items += count
+        Progress.all_seconds += now - self.last
+        self.last = now
+        finished = count and self.done == self.total and now - self.began > 1
         if finished or now - self.reported >= self.interval:
             self.reported = now
             rate = self.done / (now - self.began)

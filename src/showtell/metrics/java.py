@@ -11,7 +11,7 @@ from pathlib import Path
 from showtell.errors import ShowtellError
 
 OWN_JAVA = Path(".conda/java/bin/java")
-NO_JAVA = "Java was not found. Install a Java runtime, or run `showtell env java`."
+INSTALL = "Install a Java runtime, or run `showtell env java`."
 # _JAVA_OPTIONS outranks the command line, so ours go at its end.
 _LOCALE = (
     "-Duser.language=en -Duser.country=US -Duser.language.format=en -Duser.country.format=US "
@@ -19,8 +19,27 @@ _LOCALE = (
 )
 
 
-def find_java() -> str | None:
-    return str(OWN_JAVA.absolute()) if OWN_JAVA.exists() else shutil.which("java")
+class JavaError(ShowtellError):
+    """It costs the metrics that need Java, and nothing else."""
+
+
+def _java() -> str:
+    if not (path := str(OWN_JAVA.absolute()) if OWN_JAVA.exists() else shutil.which("java")):
+        raise JavaError(f"Java was not found. {INSTALL}")
+    return path
+
+
+def java_version() -> int:
+    """By running it: macOS has a `java` that only says where to get one."""
+    try:
+        done = subprocess.run([_java(), "-version"], capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise JavaError(f"{_java()} does not run: {error}. {INSTALL}") from None
+    said = (done.stderr + done.stdout).decode(errors="replace")
+    if done.returncode or not (found := re.search(r'version "(?:1\.)?(\d+)', said)):
+        cause = " ".join(said.split())[:200] or f"exit code {done.returncode}"
+        raise JavaError(f"{_java()} does not work: {cause.rstrip('.')}. {INSTALL}")
+    return int(found[1])
 
 
 def jar(path: str) -> Path:
@@ -35,21 +54,21 @@ def run_java(task: str, arguments: Sequence[object], text: str = "", *, seconds:
     options = f"{os.environ.get('_JAVA_OPTIONS', '')} {_LOCALE}"
     try:
         done = subprocess.run(
-            [str(find_java()), "-XX:+UseSerialGC", *map(str, arguments)],
+            [_java(), "-XX:+UseSerialGC", *map(str, arguments)],
             input=text.encode(),
             capture_output=True,
             timeout=seconds,
             env=os.environ | {"_JAVA_OPTIONS": options},
         )
     except subprocess.TimeoutExpired:
-        raise ShowtellError(
+        raise JavaError(
             f"Java did not finish {task} within {seconds:.0f} s and was stopped. "
             "On a slow machine, raise SHOWTELL_JAVA_SECONDS."
         ) from None
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
         said = [line for line in lines if line.strip() and not line.startswith(("\t", "Picked up"))]
-        raise ShowtellError(
+        raise JavaError(
             f"Java failed at {task} with exit code {done.returncode}: {' '.join(said[-2:])}\n"
             "Check that `java -version` works and that there is memory to spare."
         )
@@ -63,13 +82,5 @@ def one_line_each(
     answers = run_java(task, arguments, "".join(f"{line}\n" for line in lines), seconds=seconds)
     found = answers.replace("\r\n", "\n").split("\n")[:-1]
     if len(found) != len(lines):
-        raise ShowtellError(f"Java gave {len(found)} answers for {len(lines)} captions at {task}.")
+        raise JavaError(f"Java gave {len(found)} answers for {len(lines)} captions at {task}.")
     return found
-
-
-def java_version() -> int:
-    said = subprocess.run(
-        [str(find_java()), "-version"], capture_output=True, text=True, timeout=60
-    )
-    found = re.search(r'version "(?:1\.)?(\d+)', said.stderr)
-    return int(found[1]) if found else 0

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from showtell.errors import ShowtellError
-from showtell.metrics.java import jar, one_line_each
+from showtell.metrics.java import JavaError, jar, one_line_each
 
 # The jar's English settings (Denkowski and Lavie, 2014).
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
@@ -26,7 +25,7 @@ def meteor_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) 
     try:
         counts = np.array([answer.split() for answer in answers], float).reshape(len(lines), 23)
     except ValueError:
-        raise ShowtellError(f"METEOR's jar answered {answers[0][:80]!r}, not counts.") from None
+        raise JavaError(f"METEOR's jar answered {answers[0][:80]!r}, not counts.") from None
     # A caption that matches whole, in one piece, is not fragmented at all.
     counts[(counts[:, MATCHED] == counts[:, LENGTHS]).all(1) & (counts[:, CHUNKS] == 1), CHUNKS] = 0
     return counts

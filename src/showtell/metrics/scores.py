@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from showtell.datasets.words import has_unspaced
+from showtell.hardware.machine import usable_cpus
 from showtell.io.formats import REPORT
 from showtell.metrics.diagnostics import diagnose
-from showtell.metrics.java import NO_JAVA, find_java
+from showtell.metrics.java import JavaError, java_version
 from showtell.metrics.meteor import meteor, meteor_counts
 from showtell.metrics.ngrams import bleu, bleu_counts, cider_counts, rouge_counts
-from showtell.metrics.spice import NoJars, spice_counts
+from showtell.metrics.spice import spice_counts
 from showtell.metrics.statistic import Statistic, mean_of
 from showtell.metrics.tokens import plain_tokens, ptb_tokens
 
@@ -42,6 +43,7 @@ class Scores:
     references: list[list[str]]
     language: str
     tokenizer: str
+    java_failure: str  # why it could not tokenise
     counts: dict[str, np.ndarray] = field(default_factory=dict)  # by scorer
     unavailable: dict[str, str] = field(default_factory=dict)  # by scorer
     spice_parts: dict[str, float | None] | None = None
@@ -102,6 +104,7 @@ def score(
     references: Sequence[Sequence[str]],
     metrics: Collection[str],
     language: str = "en",
+    threads: int = 0,
 ) -> Scores:
     """Score raw captions against their images' raw references."""
     scores = _tokenised(captions, references, language)
@@ -110,12 +113,13 @@ def score(
             scores.unavailable[key] = f"It was not asked for. Add `{key}` to the metrics."
         elif key in ("meteor", "spice") and language != "en":
             scores.unavailable[key] = f"It is for English only, and the language is {language}."
-        elif key in ("meteor", "spice") and not find_java():
-            scores.unavailable[key] = NO_JAVA
+        elif key in ("meteor", "spice") and scores.java_failure:
+            scores.unavailable[key] = scores.java_failure
     wanted = set(metrics) - set(scores.unavailable)
     texts = scores.captions, scores.references
     with ThreadPoolExecutor(2) as pool:  # the JVMs run beside each other, and beside Python
-        in_java = {"meteor": meteor_counts, "spice": spice_counts}
+        spice = partial(spice_counts, threads=threads or usable_cpus())
+        in_java: dict[str, Any] = {"meteor": meteor_counts, "spice": spice}
         jobs: dict[str, Any] = {k: pool.submit(in_java[k], *texts) for k in wanted & {*in_java}}
         if "bleu" in wanted:
             scores.counts["bleu"] = np.stack([*map(bleu_counts, *texts)])
@@ -123,13 +127,14 @@ def score(
             scores.counts["rouge"] = rouge_counts(*texts)
         if "cider" in wanted:
             scores.counts["cider"] = cider_counts(*texts)
-        if "meteor" in wanted:
-            scores.counts["meteor"] = jobs["meteor"].result()
-        if "spice" in wanted:
+        for key, job in sorted(jobs.items()):
             try:
-                scores.counts["spice"], scores.spice_parts = jobs["spice"].result()
-            except NoJars as error:
-                scores.unavailable["spice"] = str(error)
+                found = job.result()
+            except JavaError as error:
+                scores.unavailable[key] = str(error)
+                scores.warnings.append(f"{key.upper()} is missing. {error}")
+            else:
+                scores.counts[key], scores.spice_parts = found if key == "spice" else (found, None)
     if "cider" in wanted and len(captions) < FEW_IMAGES:
         scores.warnings.append(
             f"CIDEr means nothing on so few images ({len(captions)}): it weighs each word by "
@@ -144,18 +149,22 @@ def _tokenised(
     captions: Sequence[str], references: Sequence[Sequence[str]], language: str
 ) -> Scores:
     texts = [*(text for group in references for text in group), *captions]
-    warnings = []
+    warnings, failure = [], ""
     if language != "en":
         tokenizer, tokens = f"spaCy ({language})", plain_tokens(texts, language)
-    elif find_java():
-        tokenizer, tokens = "PTB", ptb_tokens(texts)
     else:
-        tokenizer, tokens = "approximate PTB, without Java", plain_tokens(texts)
-        warnings.append(
-            "Tokenised without Java, so scores may differ slightly from published ones."
-        )
+        try:
+            java_version()
+            tokenizer, tokens = "PTB", ptb_tokens(texts)
+        except JavaError as error:
+            tokenizer, tokens = "approximate PTB, without Java", plain_tokens(texts)
+            failure = str(error)
+            warnings.append(
+                "Tokenised without Java, so scores may differ slightly from published ones. "
+                + failure
+            )
     if language == "en" and any(map(has_unspaced, texts)):
         warnings.append("Some captions are not English but were scored as such. Set the language.")
     rest = iter(tokens)
     groups = [list(islice(rest, len(group))) for group in references]
-    return Scores(list(rest), groups, language, tokenizer, warnings=warnings)
+    return Scores(list(rest), groups, language, tokenizer, failure, warnings=warnings)

@@ -3,8 +3,6 @@
 import json
 import logging
 import os
-import shutil
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,19 +11,27 @@ import numpy as np
 
 from showtell.errors import ShowtellError
 from showtell.io.download import download, file_name, is_url, unpack
-from showtell.io.files import cache_folder, locked, publish, remove
-from showtell.metrics.java import jar, java_version, run_java
+from showtell.io.files import cache_folder, publish, remove
+from showtell.io.locks import locked
+from showtell.metrics.java import JavaError, jar, java_version, run_java
 from showtell.metrics.statistic import mean_counts
 
-STANFORD_ZIP = "https://nlp.stanford.edu/software/stanford-corenlp-full-2015-12-09.zip"
+MAVEN = "https://repo.maven.apache.org/maven2"
+# Each jar's path in a Maven repository, and the start of its SHA-256.
 CORENLP = {
-    "stanford-corenlp-3.6.0.jar": "edu.stanford.nlp:stanford-corenlp:3.6.0",
-    "stanford-corenlp-3.6.0-models.jar": "edu.stanford.nlp:stanford-corenlp:3.6.0:jar:models",
+    f"edu/stanford/nlp/stanford-corenlp/3.6.0/stanford-corenlp-3.6.0{part}.jar": sha256
+    for part, sha256 in (
+        ("", "d341d5863276f55782c5ef73212222d6"),
+        ("-models", "d285157bd7887ee3018094b5dbae092e"),
+    )
 }
 # SPICE writes its results through the script engine that Java 15 removed.
-NASHORN = {"nashorn-core-15.4.jar": "org.openjdk.nashorn:nashorn-core:15.4"} | {
-    f"{name}-7.3.1.jar": f"org.ow2.asm:{name}:7.3.1"
-    for name in ("asm", "asm-commons", "asm-tree", "asm-util")
+NASHORN = {
+    "org/openjdk/nashorn/nashorn-core/15.4/nashorn-core-15.4.jar": "6f816e84dfd63a81d4eaa7829c08",
+    "org/ow2/asm/asm/7.3.1/asm-7.3.1.jar": "2f67e11ceec819ebd88ddee5300aba69",
+    "org/ow2/asm/asm-commons/7.3.1/asm-commons-7.3.1.jar": "87cd8bb3c6bf6bcbb33fca48060c5065",
+    "org/ow2/asm/asm-tree/7.3.1/asm-tree-7.3.1.jar": "f91a4a8aa868c5c4665bb4fd134019a9",
+    "org/ow2/asm/asm-util/7.3.1/asm-util-7.3.1.jar": "182128592742ed4883ac82bf205f137b",
 }
 PARTS = ("Object", "Attribute", "Relation", "Color", "Cardinality", "Size")
 MAX_WORDS = 100  # the parser's memory grows with the square of a caption's length, or faster
@@ -33,67 +39,60 @@ MAX_WORDS = 100  # the parser's memory grows with the square of a caption's leng
 log = logging.getLogger(__name__)
 
 
-class NoJars(ShowtellError):
-    pass
+def _find(path: str) -> Path | None:
+    own = os.environ.get("SHOWTELL_CORENLP", "")
+    folders = [Path(own)] * bool(own) + [cache_folder() / "spice", jar("spice/lib")]
+    return next((file for folder in folders if (file := folder / file_name(path)).exists()), None)
 
 
-def spice_jars(fetch: bool = True) -> list[Path]:
-    """Fetch what is missing. SHOWTELL_CORENLP may name a folder with the jars, or the zip's URL."""
-    cache, source = cache_folder() / "spice", os.environ.get("SHOWTELL_CORENLP", "")
-    folders = [cache, jar("spice/lib")]
-    if source and not is_url(source):
-        folders.insert(0, Path(source))
+def _wanted() -> dict[str, str]:
+    return CORENLP | (NASHORN if java_version() >= 15 else {})
 
-    def find(name: str) -> Path | None:
-        return next((folder / name for folder in folders if (folder / name).exists()), None)
 
-    wanted = CORENLP | (NASHORN if java_version() >= 15 else {})
-    causes = []
-    # Maven first, unless told otherwise: Stanford's server is less reliable.
-    for way in ("zip", "maven") if is_url(source) else ("maven", "zip"):
-        if not fetch or all(map(find, CORENLP if way == "zip" else wanted)):
-            continue
+def missing_jars() -> dict[str, str]:
+    """The address of each that is still to be fetched. For CoreNLP that may be Stanford's zip."""
+    own, maven = os.environ.get("SHOWTELL_CORENLP", ""), os.environ.get("SHOWTELL_MAVEN") or MAVEN
+    return {
+        path: own if path in CORENLP and is_url(own) else f"{maven.rstrip('/')}/{path}"
+        for path in _wanted()
+        if not _find(path)
+    }
+
+
+def spice_jars() -> list[Path]:
+    """Fetch what is missing."""
+    cache = cache_folder() / "spice"
+    if missing := missing_jars():
         log.info("fetching SPICE's jars into %s (up to 400 MB, once)", cache)
-        try:
+    try:
+        for path, url in missing.items():
             with locked(cache):
-                if way == "zip":
-                    _from_zip(source if is_url(source) else STANFORD_ZIP, cache)
-                for name in wanted if way == "maven" else ():
-                    if not find(name):
-                        _from_maven(wanted[name], cache / name)
-        except ShowtellError as error:
-            causes.append(str(error))
-    if missing := [name for name in wanted if not find(name)]:
-        raise NoJars(
-            f"SPICE lacks {', '.join(missing)}: {' '.join(causes)} Put them in {cache}, or install "
-            "`mvn`; in a working folder, then run `showtell fetch` on the report. Java 11, which "
-            "`showtell env java` installs, needs only the two CoreNLP jars."
-        )
-    return [path for path in map(find, wanted) if path]
+                if not _find(path) and url.endswith(path):
+                    # Under its own name only once its checksum is right.
+                    new = download(url, cache / "new" / file_name(path), _wanted()[path])
+                    new.replace(cache / new.name)
+                elif not _find(path):
+                    _from_zip(url, cache)
+            if not _find(path):
+                raise ShowtellError(f"{url} does not hold it.")
+    except (ShowtellError, OSError) as error:
+        raise JavaError(
+            f"SPICE lacks {file_name(path)}: {error} SHOWTELL_MAVEN may name a mirror of Maven "
+            "Central. In a working folder, then run `showtell fetch` on the report."
+        ) from None
+    return [*filter(None, map(_find, _wanted()))]
 
 
 def _from_zip(url: str, cache: Path) -> None:
     archive = download(url, cache / file_name(url))
-    for path in unpack(archive, cache / "unpacked", tuple(CORENLP)).rglob("*.jar"):
+    for path in unpack(archive, cache / "unpacked", tuple(map(file_name, CORENLP))).rglob("*.jar"):
         publish(path, cache / path.name)
     remove(cache / "unpacked")
     remove(archive)
 
 
-def _from_maven(artifact: str, target: Path) -> None:
-    if not shutil.which("mvn"):
-        raise ShowtellError("`mvn` is not installed.")
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        command = ["mvn", "-q", "-B", "-C", "dependency:copy", f"-Dartifact={artifact}"]
-        done = subprocess.run([*command, "-DoutputDirectory=."], cwd=folder, capture_output=True)
-        found = list(Path(folder).rglob(target.name))
-        if done.returncode or not found:
-            raise ShowtellError(f"`mvn` could not get {artifact}.")
-        publish(found[0], target)
-
-
 def spice_counts(
-    captions: Sequence[str], references: Sequence[Sequence[str]]
+    captions: Sequence[str], references: Sequence[Sequence[str]], threads: int
 ) -> tuple[np.ndarray, dict[str, float | None]]:
     """Also the mean F-score of each kind of tuple, over the images that have such tuples."""
 
@@ -108,11 +107,12 @@ def spice_counts(
     with tempfile.TemporaryDirectory() as folder:
         given, scored = Path(folder, "given.json"), Path(folder, "scored.json")
         given.write_text(json.dumps(items))
-        command = [f"-Xmx{1500 + len(items) // 2}m", "-cp", classes, "edu.anu.spice.SpiceScorer"]
-        options = [given, "-out", scored, "-subset", "-silent"]
+        megabytes = 1200 + 150 * threads + len(items) // 2
+        command = [f"-Xmx{megabytes}m", "-cp", classes, "edu.anu.spice.SpiceScorer"]
+        options = [given, "-out", scored, "-subset", "-silent", "-threads", threads]
         run_java("SPICE", [*command, *options], seconds=600 + 2 * len(items))
         if not scored.exists() or not scored.stat().st_size:
-            raise ShowtellError("SPICE's jar ended without a result. Try `showtell env java`.")
+            raise JavaError("SPICE's jar ended without a result. Try `showtell env java`.")
         results = sorted(json.loads(scored.read_bytes()), key=lambda item: item["image_id"])
     parts: dict[str, float | None] = {}
     for part in PARTS:

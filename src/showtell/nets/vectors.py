@@ -12,8 +12,8 @@ from torch import Tensor
 from showtell.datasets.words import SPECIALS
 from showtell.errors import ShowtellError, some
 from showtell.io.streams import batched
+from showtell.pretrained.hub import has_tokenizer
 from showtell.pretrained.load import from_transformers
-from showtell.pretrained.locate import has_tokenizer
 
 log = logging.getLogger(__name__)
 

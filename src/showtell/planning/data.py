@@ -1,5 +1,6 @@
 """The jobs that download a data set and list it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -49,11 +50,21 @@ def downloads(catalog: Catalog, name: str, holding: str) -> list[Job]:
     if dataset.photo_urls and holding == "photos":
         return [download_photos(catalog, name)]
     wanted = [key for key, file in dataset.downloads.items() if file.holds == holding]
-    return [download(catalog, "datasets", name, key) for key in wanted]
+    return [download(catalog, "datasets", catalog.unlimited(name), key) for key in wanted]
 
 
 def _scan_arguments(catalog: Catalog, name: str, fetched: list[Job]) -> list[Any]:
-    keys = ("images", "captions", "splits", "root", "layout", "train_on", "scenes", "downloads")
+    keys = (
+        "images",
+        "captions",
+        "splits",
+        "root",
+        "layout",
+        "train_on",
+        "scenes",
+        "downloads",
+        "limit",
+    )
     return [name, catalog.dataset(name).only(*keys), contents([job.out for job in fetched])]
 
 
@@ -63,6 +74,15 @@ def scan(catalog: Catalog, name: str) -> dict[str, Any]:
     return sources.scan(*_scan_arguments(catalog, name, downloads(catalog, name, "captions"))) or {}
 
 
+def size(catalog: Catalog, name: str) -> int:
+    """About how many images. A set's problems are told by its own jobs, not here."""
+    with suppress(ShowtellError):
+        own, found = catalog.dataset(name), scan(catalog, name)
+        count = len(found.get("paths", ())) or own.scenes or own.size or 10_000
+        return min(count, own.limit or count)
+    return 1
+
+
 def manifest_job(catalog: Catalog, rule: str, stage: str, name: str, part: str) -> Job:
     """A job that builds a data set's manifest, to read its captions, image names or photos."""
     dataset, captions = catalog.dataset(name), downloads(catalog, name, "captions")
@@ -70,6 +90,7 @@ def manifest_job(catalog: Catalog, rule: str, stage: str, name: str, part: str) 
     fetched, lists = [*dict.fromkeys(captions + photos)], dataset.splits.model_dump()
     # Paths are no settings, so that data may move.
     settings = dataset.only("layout", "train_on", *["skip_bad_images"] * (part != "captions"))
+    settings |= {"limit": dataset.limit} if dataset.limit else {}
     settings["lists"] = [split for split, path in lists.items() if path]
     job = Job(rule, stage, {"dataset": name}, settings, {"downloads": fetched})
     job.options["settings"], job.check = dataset, lambda: scan(catalog, name)

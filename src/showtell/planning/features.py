@@ -72,7 +72,8 @@ def import_features(catalog: Catalog, dataset: str, extractor: str) -> Job:
 
 @cache
 def store(catalog: Catalog, dataset: str, extractor: str) -> Job:
-    own, count = catalog.extractor(extractor), catalog.dataset(dataset).shards
+    own, source = catalog.extractor(extractor), catalog.dataset(dataset)
+    count = min(source.shards, 1 + source.limit // 1000) if source.limit else source.shards
     where = {"dataset": dataset, "extractor": extractor}
     if own.imported:
         receipts = [import_features(catalog, dataset, extractor)]

@@ -50,6 +50,9 @@ class Plan:
         if self.cache.is_fresh(job):
             return None
         job.check()
+        if crops := job.inputs.get("crops"):  # extractors share them, so only now is this known
+            assert isinstance(crops, Job)
+            crops.after += [read for read in job.reads if read.rule == "weights"]
         needed = [j for j in job.reads if self._path(job, j) == j.out] + job.after + job.origins
         return [self.jobs.setdefault(one.out, one) for one in needed]
 

@@ -1,19 +1,22 @@
-"""Threads, memory, time and disk for each job, from the size of its data."""
+"""Threads, GPUs, memory and time for each job, from the size of its data."""
 
 import logging
 import math
-import shutil
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from showtell.cache.jobs import Job
+from showtell.cache.paths import output
 from showtell.config.catalog import Catalog
-from showtell.errors import ShowtellError
-from showtell.hardware.machine import has_gpus, usable_cpus
+from showtell.hardware.gpus import listed_gpus
+from showtell.hardware.machine import usable_cpus
 from showtell.planning import data
+from showtell.planning.retries import Retries
 
 Wildcards = Any
+Need = float | tuple[float, float] | Callable[[Wildcards], tuple[float, float]]
+GPU_RULES = {"extract_grid", "extract_regions", "detect", "train", "scst", "decode"}
 MAX_MINUTES = 240  # a common limit; longer work is saved, submitted again, and goes on
 CLUSTER_THREADS = 4
 
@@ -21,9 +24,28 @@ log = logging.getLogger(__name__)
 
 
 class Resources:
+    """A rule's need is a number, or a pair: a base, and so much more for each thousand images."""
+
     def __init__(self, catalog: Catalog, workflow: Any) -> None:
-        self.catalog, self.workflow = catalog, workflow
-        self.gpu = int(self.catalog.top.device != "cpu")
+        self.catalog, self.workflow, self.retries = catalog, workflow, Retries()
+
+    @cached_property
+    def local_gpus(self) -> int:
+        here = self.workflow.local_exec and not self.workflow.remote_exec
+        return len(listed_gpus()) if here and self.catalog.top.device != "cpu" else 0
+
+    def gpu(self, rule: str) -> int:
+        return int(rule in GPU_RULES and self.catalog.top.device != "cpu")
+
+    def announce_gpus(self, due: list[Job]) -> None:
+        """Snakemake then holds a job back until a GPU is free, and gives its cores to others."""
+        wanting = sum(self.gpu(job.rule) for job in due)
+        if self.local_gpus and "gpu" not in self.workflow.global_resources:
+            scheduler = self.workflow.scheduler
+            scheduler.global_resources["gpu"] = scheduler.resources["gpu"] = self.local_gpus
+            if wanting > self.local_gpus:
+                text = "%d jobs need a GPU and this machine has %d, so they wait for a free one"
+                log.info(text, wanting, self.local_gpus)
 
     def _share(self, threads: int) -> int:
         """Of `--cores`. If that overstates the machine, each job takes more, so that fewer run."""
@@ -35,53 +57,29 @@ class Resources:
         return self._share(1)
 
     def heavy(self, wildcards: Wildcards) -> int:
-        return self._share(4 if self.gpu and has_gpus() else 8)
+        return self._share(4 if self.local_gpus else 8)
 
-    def _size(self, name: str) -> int:
-        """Images. A set's problems are told by its own jobs, not here."""
-        with suppress(ShowtellError):
-            dataset, found = self.catalog.dataset(name), data.scan(self.catalog, name)
-            return len(found.get("paths", ())) or dataset.scenes or dataset.size or 10_000
-        return 1
-
-    def _images(self, w: Wildcards) -> float:
+    def _amount(self, need: Need, w: Wildcards) -> float:
+        need = need(w) if callable(need) else need
+        if not isinstance(need, tuple):
+            return need
+        if self.workflow.remote_exec:  # the job has been given its share already
+            return need[0]
         shards = int(w.shard.split("-of-")[1]) if w.get("shard") else 1
-        return self._size(w.dataset) / shards
+        return need[0] + need[1] * data.size(self.catalog, w.dataset) / shards / 1000
 
-    def memory(self, base: int, per_thousand: float = 0) -> Callable[[Wildcards], int]:
-        """Megabytes, for each thousand images."""
-        return lambda wildcards: round(base + per_thousand * self._images(wildcards) / 1000)
+    def megabytes(self, rule: str, need: Need) -> Callable[[Wildcards], int]:
+        return lambda wildcards: round(
+            self._amount(need, wildcards) * self.retries.memory[output(rule, **wildcards)]
+        )
 
-    def minutes(self, per_thousand: float) -> Callable[[Wildcards, int], int]:
+    def minutes(self, need: Need) -> Callable[[Wildcards, int], int]:
         """A job that is submitted again gets more."""
+        return lambda wildcards, attempt: min(
+            round(attempt * self._amount(need, wildcards)), MAX_MINUTES
+        )
 
-        def minutes(wildcards: Wildcards, attempt: int) -> int:
-            wanted = attempt * (15 + per_thousand * self._images(wildcards) / 1000)
-            return min(round(wanted), MAX_MINUTES)
-
-        return minutes
-
-    def scoring_minutes(self, w: Wildcards) -> int:
+    def scoring_minutes(self, w: Wildcards) -> tuple[float, float]:
         """SPICE parses every caption of the split, which is a tenth of a set or all of it."""
         dataset = self.catalog.dataset(w.dataset)
-        spice = ("spice" in dataset.metrics) * (15 if dataset.train_on else 1)
-        return self.minutes(0.5 + spice)(w, 1)
-
-    def announce_disk(self, jobs: Iterable[Job]) -> None:
-        """Say about how much these jobs will add to the working folder."""
-        if needed := sum(self._gigabytes(job) for job in jobs if not job.out.exists()):
-            free = shutil.disk_usage(".").free / 1e9
-            text = f"these targets need up to about {math.ceil(needed)} GB of disk"
-            log.warning("%s%s; %.0f GB are free", "warning: " * (needed > free), text, free)
-
-    def _gigabytes(self, job: Job) -> float:
-        """Archives lie beside their contents, and rows beside the store while it is written."""
-        if job.rule == "download":
-            return (2 + (job.wildcards["kind"] == "extractors")) * job.options["source"].gigabytes
-        if job.rule != "store":
-            return float(job.rule == "model")
-        own = self.catalog.extractor(job.wildcards["extractor"])
-        # Bytes of an image. VGG-19's grid and 50 regions of 2048 both come to 200 kB.
-        rows = 2 * 1024 * (own.grid**2 + 1) if own.grid else 200_000
-        crop = 3 * (own.crop.size if own.crop else 224) ** 2 * bool(own.backbone)
-        return self._size(job.wildcards["dataset"]) * (2 * rows + crop) / 1e9
+        return 15, 0.5 + ("spice" in dataset.metrics) * (15 if dataset.train_on else 1)

@@ -13,7 +13,7 @@ from showtell.datasets.manifest import build_manifest, find_sources, locate_phot
 from showtell.datasets.names import list_photos, walk
 from showtell.errors import ShowtellError
 from showtell.io.files import digest, read_json, write_json
-from showtell.metrics.java import find_java
+from showtell.metrics.java import JavaError, java_version
 from showtell.pretrained.locate import locate, weights_files
 
 
@@ -54,6 +54,7 @@ def scan(name: str, settings: dict[str, Any], downloaded: list[str]) -> dict[str
         "captions": digest([items, manifest.left_out]),
         "names": digest([item[:2] for item in items]),
         "paths": {i.name: manifest.paths.get(i.name, "") for i in manifest.items},
+        "whole": manifest.whole,
         "captioned": any(item.captions for item in manifest.items),
     }
     with suppress(OSError, UnicodeError):  # the photos stage names a path that is not UTF-8
@@ -89,8 +90,8 @@ def model(folder: str) -> str | None:
 
 def java(with_spice: bool) -> str | None:
     """Installing Java or SPICE's jars completes a report that was made without them."""
-    from showtell.metrics.spice import NoJars, spice_jars
+    from showtell.metrics.spice import missing_jars
 
-    with suppress(NoJars):
-        return "found" if find_java() and (not with_spice or spice_jars(fetch=False)) else None
+    with suppress(JavaError):
+        return "found" if java_version() and not (with_spice and missing_jars()) else None
     return None

@@ -7,10 +7,8 @@ from pathlib import Path
 
 from showtell.errors import ShowtellError
 from showtell.io.download import download, file_name, is_url, unpack
-from showtell.io.files import cache_folder, digest, file_digest, read_json
-
-# Formats that cannot hold code come first. torch reads a .bin with its weights-only unpickler.
-_WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
+from showtell.io.files import cache_folder, digest, file_digest
+from showtell.pretrained.hub import WEIGHT_PATTERNS, from_hub
 
 
 def is_hub_name(source: str) -> bool:
@@ -25,7 +23,7 @@ def locate(source: str, commit: str | None = None, offline: bool = False) -> Pat
     if (path := Path(source).expanduser()).exists():
         return path.absolute()
     if is_hub_name(source):
-        return _from_hub(source, commit, offline)
+        return from_hub(source, commit, offline)
     raise ShowtellError(
         f"{source}: no such weights. Give a file, a folder, a URL or a Hugging Face name "
         "such as timm/resnet18.a1_in1k."
@@ -70,48 +68,8 @@ def _from_url(source: str, offline: bool) -> Path:
     return unpack(file, folder / digest(member), (member,)) / member if member else file
 
 
-def _from_hub(name: str, commit: str | None, offline: bool) -> Path:
-    from huggingface_hub import snapshot_download
-
-    cause = "it holds no weights"
-    for cached in (True, offline):  # the cache first, so that jobs need no network
-        for pattern in _WEIGHT_PATTERNS:
-            wanted = ["*.json", "*.txt", "*.model", pattern]
-            try:
-                found = snapshot_download(
-                    name, revision=commit, allow_patterns=wanted, local_files_only=cached
-                )
-            except Exception as error:  # the hub's client has many, with no common base
-                cause = str(error).strip().splitlines()[0]
-                continue
-            if any(Path(found).glob(pattern)):
-                if not (gap := _lacking(Path(found))):  # other programs cache only what they read
-                    return Path(found)
-                cause = f"it lacks {gap}"
-    raise ShowtellError(
-        f"{name} is neither a folder here nor could it be had from Hugging Face: {cause}\n"
-        "Check the name, run `showtell fetch` where there is a network, or give a local folder."
-    )
-
-
-def _lacking(folder: Path) -> str | None:
-    """What a model needs beside its weights, and does not have."""
-    if not (folder / "config.json").exists():
-        return "config.json"
-    config = read_json(folder / "config.json")
-    if "pretrained_cfg" in config or (folder / "preprocessor_config.json").exists():
-        return None  # a timm or transformers image model
-    if has_tokenizer(folder) and "vision_config" not in config:
-        return None  # a text model
-    return "a tokenizer" if "vocab_size" in config else "preprocessor_config.json"
-
-
-def has_tokenizer(folder: Path) -> bool:
-    return any(any(folder.glob(pattern)) for pattern in ("tokenizer*.json", "vocab.*", "*.model"))
-
-
 def weights_files(path: Path) -> list[Path]:
-    found = (sorted(path.glob(pattern)) for pattern in _WEIGHT_PATTERNS)
+    found = (sorted(path.glob(pattern)) for pattern in WEIGHT_PATTERNS)
     if not (files := [path] if path.is_file() else next(filter(None, found), [])):
         raise ShowtellError(f"{path}: no model.safetensors or pytorch_model.bin in this folder.")
     return files

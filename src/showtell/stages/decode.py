@@ -1,5 +1,6 @@
 """Beam search over a split."""
 
+from collections import Counter
 from itertools import cycle
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def run(
     attention: Path,
 ) -> None:
     stores, found = [*map(Store, features)], Store(detections) if detections else None
-    listed = [item for item in read_json(captions)["images"] if item["split"] == split]
+    images = read_json(captions)["images"]
+    listed = [item for item in images if item["split"] == split]
     every = [*stores, *filter(None, [found])]
     items = [item for item in listed if all(item["name"] in store.index for store in every)]
     if not items:
@@ -47,4 +49,7 @@ def run(
     warnings = [warning for one, store in pairs for warning in one.card.unread_rows(store)]
     write_arrays(attention, arrays)
     about = {"style": style, "warnings": warnings, "skipped_images": len(listed) - len(items)}
-    write_json(out, {"captions": decoded, "facts": facts} | about)
+    skipped = (i["split"] for i in images if not all(i["name"] in s.index for s in stores))
+    write_json(
+        out, {"captions": decoded, "facts": facts, "skipped_in_any_split": Counter(skipped)} | about
+    )

@@ -89,6 +89,10 @@ def _extract(
         folder.with_name(f"{identity.name}.{older}").rename(folder)
     cache = RowCache(work.use(folder), work.forced)
     cache.adopt(output("store", dataset=dataset, extractor=identity.name), older)
+    others = folder.parents[1].glob(f"*/*.{revised(identity.key, *stages)}/*.h5")
+    others = (part for part in others if part.parent != folder)
+    if shared := cache.borrow(cache.missing(digests.values()), others):
+        log.info("the rows of %d photos were extracted for other data sets already", shared)
     missing = cache.missing(digests.values())
     log.info("extracting %d of %d photos into %s", len(missing), len(digests), folder)
     if missing:  # else torch need not even load

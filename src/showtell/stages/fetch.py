@@ -8,12 +8,12 @@ from showtell.cache.records import Work
 from showtell.config.data import Dataset, Download, Extractor
 from showtell.datasets.manifest import build_manifest
 from showtell.errors import ShowtellError, refuse
-from showtell.io.download import contents, download, file_name, unpack
-from showtell.io.files import atomic, publish, write_json
+from showtell.io.download import contents, download, unpack
+from showtell.io.files import atomic, publish, read_json, write_json
 from showtell.io.progress import Progress
 from showtell.io.streams import prefetched
-from showtell.metrics.java import find_java
-from showtell.metrics.spice import NoJars, spice_jars
+from showtell.metrics.java import JavaError
+from showtell.metrics.spice import spice_jars
 from showtell.pretrained.locate import pin
 from showtell.vision.identity import identify
 
@@ -25,7 +25,10 @@ def archive(work: Work, source: Download, out: Path) -> None:
     if not folder.exists() or (work.forced and source.url):
         if not source.url:
             raise ShowtellError(source.note or f"put the files in {folder}; they have no `url:`.")
-        file = download(source.url, out.parent / file_name(source.url), source.sha256)
+        try:
+            file = download(source.url, out.parent / source.file, source.sha256)
+        except ShowtellError as error:
+            raise ShowtellError(f"{error} {source.note}".rstrip()) from None
         if file.suffix == ".zip" or zipfile.is_zipfile(file):
             unpack(file, folder)
         else:
@@ -63,7 +66,13 @@ def weights(extractor: str, settings: Extractor, interpreter: str | None, out: P
             f"extractors.{extractor}.python: there is no {interpreter}. "
             "`showtell env detectron2` creates detectron2's environment."
         )
-    write_json(out, identify(extractor, settings).model_dump(), indent=1)
+    identity = identify(extractor, settings)
+    tried = out.exists() and read_json(out) == identity.model_dump()
+    if settings.backbone and not (tried or interpreter):
+        from showtell.vision.extractors import try_backbone
+
+        try_backbone(identity)
+    write_json(out, identity.model_dump(), indent=1)
 
 
 def word_vectors(source: str, out: Path) -> None:
@@ -74,8 +83,8 @@ def word_vectors(source: str, out: Path) -> None:
 def jars(out: Path) -> None:
     """Scoring goes on without SPICE's jars, and its report then says what is missing."""
     try:
-        found = [str(path) for path in spice_jars()] if find_java() else []
-    except NoJars as error:
+        found = [str(path) for path in spice_jars()]
+    except JavaError as error:
         log.warning("warning: %s", error)
         found = []
     write_json(out, {"jars": found})

@@ -7,6 +7,7 @@ from showtell.cache.digests import file_digests
 from showtell.cache.records import Work
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest, locate_photos, photo_folders
+from showtell.datasets.published import KNOWN_BAD
 from showtell.errors import listing, refuse
 from showtell.io.download import contents
 from showtell.io.files import read_json, write_json
@@ -25,7 +26,8 @@ def captions(dataset: str, settings: Dataset, downloads: list[Path], out: Path) 
         {"name": i.name, "id": i.id, "split": i.split, "domain": i.domain, "captions": i.captions}
         for i in manifest.items
     ]
-    write_json(out, {"images": items, "left_out": manifest.left_out})
+    limited = {"limited_from": manifest.whole} if manifest.whole > len(items) else {}
+    write_json(out, {"images": items, "left_out": manifest.left_out} | limited)
 
 
 def photos(
@@ -41,7 +43,8 @@ def photos(
     new = [name for name in names if before.get(name) != [digests.get(name), paths.get(name)]]
     bad = bad_photos(new, paths, photo_folders(settings, contents(downloads)), threads)
     heading = f"{len(bad)} of {dataset}'s {len(names)} images are missing or broken"
-    if not settings.skip_bad_images or len(bad) == len(names):
+    known = all(Path(name).name in KNOWN_BAD for name in bad)
+    if not (settings.skip_bad_images or known) or len(bad) == len(names):
         remedy = f"Mend them, or set datasets.{dataset}.skip_bad_images to true."
         refuse(heading, [*bad.values()], remedy)
     elif bad:

@@ -31,6 +31,7 @@ def run(
     decoded: Path,
     captions: Path,
     training_captions: Path,
+    threads: int,
     out: Path,
     per_image: Path | None = None,
     counts: Path | None = None,
@@ -40,7 +41,7 @@ def run(
     written = result["captions"]
     items = [by_name[one["name"]] for one in written]
     texts = [one["caption"] for one in written]
-    scores = score(texts, [item["captions"] for item in items], metrics, language)
+    scores = score(texts, [item["captions"] for item in items], metrics, language, threads)
 
     training = [i for i in read_json(training_captions)["images"] if i["split"] == "train"]
     seen = set(plain_tokens((c for item in training for c in item["captions"]), language))
@@ -51,10 +52,13 @@ def run(
         "cut_off": sum(not one["ended"] for one in written),
         "unmet_constraints": {one["name"]: one["unmet"] for one in written if one["unmet"]},
         "skipped_images": result["skipped_images"],
+        "skipped_in_any_split": result.get("skipped_in_any_split", {}),
         "left_out_images": manifest["left_out"],
     }
     report["provenance"] |= result["facts"] | _provenance(folder)
     report["warnings"] += result["warnings"] + _warnings(dataset, folder, report["diagnostics"])
+    if whole := manifest.get("limited_from"):
+        report["warnings"].append(f"A rehearsal, on {len(by_name)} of the set's {whole} images.")
     if domains := scores.by_domain([item["domain"] for item in items]):
         report["domains"] = domains
     for warning in report["warnings"]:
@@ -92,8 +96,8 @@ def _warnings(dataset: str, folder: ModelFolder, diagnostics: dict[str, Any]) ->
             "The reward had no end token, as in the authors' code. Captions that break off can "
             "gain up to 0.04 CIDEr by it: see the share of dangling endings."
         )
-    if count := diagnostics["skipped_images"]:
-        warnings.append(f"{count} missing or broken images of this split were skipped.")
+    for split, count in diagnostics["skipped_in_any_split"].items():
+        warnings.append(f"{count} missing or broken images of the {split} split were skipped.")
     if count := diagnostics["cut_off"]:
         warnings.append(f"{count} captions were cut off at the step limit.")
     if unmet := diagnostics["unmet_constraints"]:

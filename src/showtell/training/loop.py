@@ -15,7 +15,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from showtell.errors import ShowtellError
+from showtell.cache.attempts import note_saved_work
+from showtell.errors import ShowtellError, Stopped
 from showtell.hardware.kernels import for_inference, mixed_precision
 from showtell.io.files import write_bytes
 from showtell.io.formats import STATE
@@ -87,10 +88,12 @@ class Trainer:
             self._validate()  # the weights that it starts from are the ones to beat
         left = phase.epochs * len(phase.batcher) - self.at.step
         progress = Progress(phase.stage, left, "steps at most" if phase.patience else "steps")
+        # On a CPU the cores are busy with the network, and one reader keeps up with it.
+        readers = torch.get_num_threads() if self.device.type == "cuda" else 1
         with self._saving_on_sigterm():
             while self.at.epoch < phase.epochs and self.at.stale < (phase.patience or math.inf):
                 batches = phase.batcher.epoch(self.at.epoch)[len(self.at.shown) :]
-                for batch in prefetched(phase.load, batches):
+                for batch in prefetched(phase.load, batches, threads=readers):
                     self.step(batch)
                     progress.advance()
                     if self.at.step % CHECK_STEPS == 0:
@@ -175,9 +178,10 @@ class Trainer:
         }
         torch.save(state, buffer := io.BytesIO())  # its own writer hides why a write failed
         write_bytes(self.state_file, buffer.getvalue())
+        note_saved_work()
         self.saved = time.monotonic()
         if self.told_to_stop:
-            raise ShowtellError(f"told to stop; step {self.at.step} is saved, and a rerun goes on.")
+            raise Stopped(f"told to stop; step {self.at.step} is saved, and a rerun goes on.")
 
     def _restore(self) -> None:
         state = STATE.upgrade(read_checkpoint(self.state_file), self.state_file)

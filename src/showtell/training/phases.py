@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from showtell.config.model import Train
+from showtell.config.model import Train, epoch_count
 from showtell.datasets.words import EOS, Vocabulary
 from showtell.errors import ShowtellError
 from showtell.io.streams import batched, prefetched
@@ -17,7 +17,7 @@ from showtell.search.beam import beam_search
 from showtell.training.batches import Batcher, Corpus, Indices
 from showtell.training.loop import Phase
 from showtell.training.objectives import Batch, CrossEntropy, HardAttention, SelfCritical
-from showtell.training.schedule import epoch_count, learning_rate, make_optimizer
+from showtell.training.schedule import learning_rate, make_optimizer
 from showtell.vision.store import Store
 
 VALIDATION_BATCH = 64
@@ -31,7 +31,7 @@ def cross_entropy(net: Network, card: Card, corpus: Corpus, store: Store) -> Pha
         corpus, store, settings.beam, card.steps("auto"), settings.select_by == "bleu"
     )
     batcher = Batcher(corpus, store.index, settings.batching, settings.batch, card.settings.seed)
-    epochs = epoch_count(settings, len(batcher))
+    epochs = epoch_count(settings.epochs, len(batcher))
     objective = (HardAttention if hard else CrossEntropy)(settings)
     return Phase(
         stage="xe",
@@ -73,7 +73,7 @@ def self_critical(net: Network, card: Card, corpus: Corpus, store: Store) -> Pha
 
 
 def _images(net: Network, store: Store, names: list[str]) -> Images:
-    images = Images.pad([store.read(name) for name in names], net.rows)
+    images = Images.pad(store.read_batch(names, net.rows))
     return images.to(next(net.parameters()).device)
 
 

@@ -10,7 +10,8 @@ import torch
 from showtell.cache.records import Work
 from showtell.errors import ShowtellError, some
 from showtell.hardware.devices import claim_device
-from showtell.io.files import DRAFTS, digest, locked, read_json, remove, write_json
+from showtell.io.files import DRAFTS, digest, read_json, remove, write_json
+from showtell.io.locks import locked
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.weights import serialize
 from showtell.nets.protocol import Network
@@ -36,7 +37,7 @@ def train_once(
         if model.exists() and not work.forced:
             log.info("%s is this very run, finished; force the rule to train again", run)
             return ModelFolder.open(model)
-        if stopped.exists():  # a cluster resubmits every failed job
+        if stopped.exists():
             raise ShowtellError(f"{read_json(stopped)} To try again as it is, delete {stopped}.")
         log.info("training in %s", run)
         write_json(run / "inputs.json", inputs, indent=1)

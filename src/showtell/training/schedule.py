@@ -8,15 +8,6 @@ import torch
 from showtell.config.model import Train
 from showtell.nets.protocol import Network
 
-# `epochs: auto` aims at this many steps, within these bounds.
-AUTO_STEPS, AUTO_EPOCHS = 1200, (8, 30)
-
-
-def epoch_count(settings: Train, steps_per_epoch: int) -> int:
-    if settings.epochs != "auto":
-        return settings.epochs
-    return min(max(round(AUTO_STEPS / steps_per_epoch), AUTO_EPOCHS[0]), AUTO_EPOCHS[1])
-
 
 def learning_rate(settings: Train, total: int, width: int) -> Callable[[int], float]:
     """The rate at each step, counted from 1."""

@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
+from PIL import Image
 
 from showtell.config.data import Extractor
 from showtell.errors import ShowtellError
+from showtell.hardware.devices import CPU
 from showtell.vision.grids import Grid
 from showtell.vision.identity import ExtractorId
 from showtell.vision.regions import Detector
@@ -20,3 +23,27 @@ def open_extractor(identity: ExtractorId, device: torch.device, model: Path) -> 
     settings = Extractor(**identity.settings)
     kind = Grid if settings.backbone else Detector
     return kind(settings, identity.locate(model), device)
+
+
+def try_backbone(identity: ExtractorId) -> None:
+    """On one picture, so that one which cannot work is refused before any photo is cropped."""
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype="u1"))
+    name, size = identity.settings["backbone"], identity.settings["crop"]["size"]
+    try:
+        grid = open_extractor(identity, CPU, Path(identity.name))
+        first, second = (grid([grid.prepare(picture)])[0]["features"] for _ in range(2))
+    except ShowtellError:
+        raise
+    except Exception as error:  # other people's models fail in every way
+        cause = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0]
+        raise ShowtellError(
+            f"extractors.{identity.name}: {name} gives no feature map for a picture of {size} × "
+            f"{size} pixels ({cause}). Leave out `crop:` to use its own size, or choose another "
+            "backbone."
+        ) from None
+    if not np.allclose(first, second, rtol=0.01, atol=0.01 * np.abs(first).max()):
+        raise ShowtellError(
+            f"extractors.{identity.name}: {name} gives other rows each time for one picture, as "
+            "a model does that masks or shuffles its patches. For MAE, use timm's weights, such "
+            "as timm/vit_base_patch16_224.mae."
+        )

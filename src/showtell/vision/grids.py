@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from showtell.config.data import Crop, Extractor
 from showtell.hardware.kernels import DTYPES, for_inference
+from showtell.io.files import read_json
 from showtell.io.streams import batched
 from showtell.pretrained.load import fill, from_transformers, read_weights
 from showtell.vision.identity import preprocessing
@@ -35,11 +36,16 @@ class Vgg19(nn.Module):
 
 
 class Timm(nn.Module):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, size: int) -> None:
         import timm
 
         super().__init__()
-        self.model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+        own = read_json(folder / "config.json")["pretrained_cfg"]
+        resized = own.get("fixed_input_size") and size != own["input_size"][-1]
+        options = {"img_size": size} if resized else {}  # timm then resamples the positions
+        self.model = timm.create_model(
+            f"local-dir:{folder}", pretrained=True, num_classes=0, **options
+        )
 
     def forward(self, pixels: Tensor) -> Maps:
         hidden = self.model.forward_features(pixels)
@@ -81,8 +87,12 @@ class Grid:
 
     def __init__(self, settings: Extractor, weights: Path, device: torch.device) -> None:
         own = preprocessing(weights)
-        kind = Vgg19 if settings.backbone == "vgg19" else Timm if "timm" in own else Transformers
-        self.backbone = for_inference(kind(weights), device, settings.precision)
+        self.crop = settings.crop or Crop()
+        if "timm" in own:
+            backbone: nn.Module = Timm(weights, self.crop.size)
+        else:
+            backbone = (Vgg19 if settings.backbone == "vgg19" else Transformers)(weights)
+        self.backbone = for_inference(backbone, device, settings.precision)
         self.settings, self.device = settings, device
         self.mean, self.std = (
             255 * torch.tensor(own[key], device=device).view(3, 1, 1) for key in ("mean", "std")
@@ -90,7 +100,7 @@ class Grid:
         self.batch = 64 if device.type == "cuda" else 4  # on a CPU, what stays in the cache
 
     def prepare(self, image: Image.Image) -> Rows:
-        return crop_photo(image, self.settings.crop or Crop())
+        return crop_photo(image, self.crop)
 
     def __call__(self, crops: Sequence[Rows]) -> list[Rows]:
         return [rows for batch in batched(crops, self.batch) for rows in self._extract(batch)]

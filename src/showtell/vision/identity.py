@@ -9,6 +9,7 @@ from showtell.config.data import Crop, Extractor
 from showtell.config.section import Section
 from showtell.errors import ShowtellError
 from showtell.io.files import digest, read_json
+from showtell.pretrained.hub import image_processor
 from showtell.pretrained.locate import locate, locate_pinned, pin, weights_digest
 
 PUBLISHED = {
@@ -105,10 +106,9 @@ def preprocessing(folder: Path) -> dict[str, Any]:
         fit = "whole" if timm.get("crop_mode") == "squash" else "centre"
         crop = {"fit": fit, "size": size, "resize": int(size / timm.get("crop_pct", 0.875))}
         return {"mean": timm["mean"], "std": timm["std"], "crop": crop, "timm": True}
-    if not (folder / "preprocessor_config.json").exists():
+    if (own := image_processor(folder)) is None:
         raise ShowtellError(f"{folder}: no preprocessor_config.json, so not an image model.")
-    own = read_json(folder / "preprocessor_config.json")
-    size = _side(own.get("size", 224))
+    size = _side(own.get("size") or 224)
     if own.get("do_center_crop"):
         crop = {"size": _side(own["crop_size"]), "resize": max(size, _side(own["crop_size"]))}
     elif own.get("crop_pct") and size < 384:  # ConvNeXt's processor, which ResNet shares

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from showtell.cache.attempts import note_saved_work
 from showtell.errors import ShowtellError, refuse
-from showtell.io.files import DRAFTS, locked, publish
+from showtell.io.files import DRAFTS, publish
 from showtell.io.files import digest as digest_of
+from showtell.io.locks import locked
 from showtell.io.progress import Progress
 from showtell.vision.identity import ExtractorId
 from showtell.vision.store import Rows, Store, checksum, write_store
@@ -19,6 +21,18 @@ def _forced(part: Path) -> int:
     return int(part.name.split("-")[0]) if "-" in part.name else 0
 
 
+def _opened(paths: Iterable[Path]) -> Iterator[Store]:
+    for path in sorted(paths, key=lambda path: (-_forced(path), path)):
+        try:
+            part = Store(path)
+        except ShowtellError:
+            if path.exists():  # else another shard has just dropped it
+                raise
+        else:
+            with part:
+                yield part
+
+
 class RowCache:
     """A folder of small stores. A forced job's are named by its time, and hide older ones."""
 
@@ -26,15 +40,7 @@ class RowCache:
         self.folder, self.forced = folder, forced
 
     def parts(self) -> Iterator[Store]:
-        for path in sorted(self.folder.glob("*.h5"), key=lambda path: (-_forced(path), path)):
-            try:
-                part = Store(path)
-            except ShowtellError:
-                if path.exists():  # else another shard has just dropped it
-                    raise
-            else:
-                with part:
-                    yield part
+        return _opened(self.folder.glob("*.h5"))
 
     def digests(self) -> set[str]:
         return {
@@ -71,6 +77,7 @@ class RowCache:
         # Named by content, so that a resumed job reads them in the same order as an unbroken one.
         path = self.folder / (f"{self.forced}-" * bool(self.forced) + f"{digest_of([*images])}.h5")
         write_store(path, {d: d for d in images}, counts, images.items(), ExtractorId(), checksums)
+        note_saved_work()
 
     def _find(self, digests: Iterable[str]) -> Iterator[tuple[str, Store, str]]:
         wanted = set(digests)
@@ -86,6 +93,21 @@ class RowCache:
     def take(self, digests: Iterable[str]) -> Iterator[tuple[str, Rows]]:
         """These images' rows, in the order that reads fastest."""
         return ((digest, part.rows(name)) for digest, part, name in self._find(digests))
+
+    def borrow(self, digests: Iterable[str], parts: Iterable[Path]) -> int:
+        """Copy those of these images that other caches' parts have. Returns how many."""
+        wanted = set() if self.forced else set(digests)
+        count = len(wanted)
+
+        def found() -> Iterator[tuple[str, Rows]]:
+            for part in _opened(parts if wanted else ()):
+                for name, digest in zip(part.names, part.digests, strict=True):
+                    if digest in wanted:
+                        wanted.remove(digest)
+                        yield digest, part.rows(name)
+
+        self.add(found())
+        return count - len(wanted)
 
     def adopt(self, store: Path, weights_key: str | None = None) -> None:
         """Take back a store that was published from here, if this folder has been deleted since.

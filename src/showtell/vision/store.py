@@ -2,7 +2,10 @@
 
 import hashlib
 import io
+import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +61,23 @@ class Store:
     def read(self, name: str, column: str = "features") -> np.ndarray:
         i = self.index[name]
         return self.columns[column][self.offsets[i] : self.offsets[i + 1]]
+
+    def read_batch(self, names: Sequence[str], rows: int | None) -> list[np.ndarray]:
+        """Each image's first `rows` features. Unlike h5py's, these reads can run side by side."""
+        handle, start, dtype, width = self._features
+        if start is None:  # someone has compressed the store
+            return [self.read(name)[:rows] for name in names]
+        arrays, size = [], dtype.itemsize * width
+        for name in names:
+            count = min(self.count(name), rows or sys.maxsize)
+            data = os.pread(handle, count * size, start + self.offsets[self.index[name]] * size)
+            arrays.append(np.frombuffer(data, dtype).reshape(count, width))
+        return arrays
+
+    @cached_property
+    def _features(self) -> tuple[int, int | None, np.dtype, int]:
+        column = self.columns["features"]
+        return self.file.id.get_vfd_handle(), column.id.get_offset(), column.dtype, self.width
 
     def rows(self, name: str) -> Rows:
         return {column: self.read(name, column) for column in self.columns}

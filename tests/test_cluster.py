@@ -225,7 +225,7 @@ def test_a_certain_failure_is_not_repeated_but_a_kill_and_a_preemption_are(slurm
     fake_program("python", f'exec {sys.executable} ends.py "$@"')
     folder.set(extractors={"tiny": {"grid": 1, "python": str(Path("bin/python").absolute())}})
     target = "features/scenes/tiny.h5"
-    folder.run(target, "--until", "crop", "weights")
+    folder.run(target, "--until", "crop")
     options = ["--workflow-profile", "profiles/slurm", *WITHOUT_ACCOUNTING]
     command = [*folder.showtell, "run", target, *options]
     with (

@@ -90,8 +90,8 @@ def test_a_network_that_hangs_does_not_hold_it_up(coco, doctor, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"http://127.0.0.1:{silent.getsockname()[1]}/frcnn.pth"
         coco.set(extractors={"frcnn": {"weights": address}})
-        assert "timed out" in doctor("reports/coco_m2.json")[1]["download", "warning"]
-    assert doctor("reports/coco_m2.json")[0] == 1  # now nothing listens
+        assert "timed out" in doctor("reports/coco_m2.json")[1]["download", "problem"]
+    assert "refused" in doctor("reports/coco_m2.json")[1]["download", "problem"]
 
 
 @pytest.mark.parametrize(("free", "status"), [(30, "problem"), (60, "warning"), (100, None)])
@@ -107,6 +107,14 @@ def test_a_folder_that_cannot_be_written(released, doctor, monkeypatch):
 
     monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # root may write anywhere
     assert "Permission denied" in doctor(TARGET)[1]["folders", "problem"]
+
+
+def test_only_the_folders_that_will_be_written_count(released, doctor):
+    Path("downloads").symlink_to("purged")
+    assert doctor(TARGET) == (0, {})
+    shutil.rmtree("reports")
+    Path("reports").symlink_to("purged")
+    assert "cannot write in reports" in doctor(TARGET)[1]["folders", "problem"]
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from PIL import Image
 from support import build
 
 from showtell import ShowtellError
+from showtell.cache import digests
 from showtell.config.catalog import Catalog
 from showtell.datasets.manifest import Item, limited
 from showtell.io.files import write_json
@@ -48,11 +49,27 @@ def test_the_full_run_reuses_a_rehearsals_rows(released, computed):
     assert len(computed) == 40
 
 
-def test_a_rehearsal_shares_the_full_runs_downloads():
-    plan = Plan(Catalog({"datasets": {"trial": {"base": "coco", "limit": 500}}}))
-    jobs = [plan.job("score", {"dataset": d, "model": "m2"}).upstream for d in ("trial", "coco")]
+def test_a_rehearsal_has_the_full_runs_downloads_and_settings():
+    plan = Plan(
+        Catalog({"datasets": {"mine": {"base": "coco"}, "trial": {"base": "mine", "limit": 9}}})
+    )
+    jobs = [plan.job("score", {"dataset": d, "model": "m2"}).upstream for d in ("trial", "mine")]
     trial, full = ({job.out for job in found if job.rule == "download"} for found in jobs)
     assert (trial, len(full)) == (full, 3)
+    catalog = Catalog({"datasets": {"trial": {"base": "coco", "limit": 9}}})
+    assert catalog.model("soft", "trial").text.captions_per_image == 5
+
+
+def test_a_rehearsal_reads_only_its_own_photos(released, server, monkeypatch):
+    write_coco(released, [OLD])
+    Path("coco/dataset_coco.json").rename(server.folder / "dataset_coco.json")
+    karpathy = {"karpathy": {"url": f"{server.url}/dataset_coco.json"}}
+    released.set(datasets={"coco": {"downloads": karpathy}, "trial": {"base": "coco", "limit": 5}})
+    read, real = set(), digests.file_digest
+    monkeypatch.setattr(digests, "file_digest", lambda path: (read.add(path), real(path))[1])
+    build("store", dataset="trial")
+    assert sum(path.suffix == ".jpg" for path in read) == 5
+    assert build("store", dataset="trial") == []
 
 
 def test_the_estimate_scales_the_loops_and_not_the_start(monkeypatch):
@@ -66,9 +83,11 @@ def test_the_estimate_scales_the_loops_and_not_the_start(monkeypatch):
     Path("work/saved/crops/a/b/part.h5").write_bytes(bytes(2_000_000))
     taken = {"seconds": 78, "in_loops": 18, "items": 40}
     monkeypatch.setattr(rehearsal, "timing", lambda _: taken)
-    # Cropping: 60 s + 100 × 18 s. An epoch: 100 × 18 s / 4, for patience + 1 to 100 epochs.
+    # A 32nd of the photos: 60 s + 100 × 18 s.
+    # An epoch: 100 × 18 s / 4, for patience + 1 to 100 epochs.
     assert [
-        " ".join(line.split()) for line in rehearsal.estimate([train, crop], 100).splitlines()
+        " ".join(line.split())
+        for line in rehearsal.estimate([train, crop], 1280, 128000).splitlines()
     ] == [
         "On this hardware, all of them take about 77.0 minutes to 13.0 hours of jobs and 0.2 GB, "
         "beside the downloads.",

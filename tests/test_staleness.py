@@ -174,7 +174,7 @@ def test_clean_keeps_what_the_configured_targets_need(folder):
         shutil.rmtree(folder / name)
     folder.command("clean", "--delete")
     log = folder.run(MODEL).err
-    assert ("extracting 0 of 30" in log, "epoch" in log) == (True, False)
+    assert re.findall(r"extracting [1-9]\d*|\w+ epoch", log) == []
 
 
 def test_the_page_shows_the_scored_captions_when_glimpses_are_sampled(folder):

@@ -17,7 +17,7 @@ def file_digests(paths: Iterable[str | Path], memo: object) -> list[str | None]:
     file, wanted = MEMO / f"{digest(memo)}.json", [*map(str, paths)]
     before = read_json(file) if file.exists() else {}
     now: dict[str, list[Any]] = {}
-    for path in Progress("reading", len(wanted), "files").over(wanted):
+    for path in Progress("reading", len(wanted), "files", grows=False).over(wanted):
         with suppress(OSError):
             status = os.stat(path)  # of a link's target. No copy or restore can keep the ctime.
             stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]

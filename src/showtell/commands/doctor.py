@@ -69,5 +69,5 @@ def _checks(plan: Plan, due: list[Job], targeted: bool, cluster: bool) -> list[C
             (python, partial(checks.torch, device, python) if Path(python).exists() else gone.copy)
         )
     found += [("java", checks.java), ("disk", partial(checks.disk, plan, due))]
-    found += [("folders", checks.folders), ("locks", checks.locks)]
+    found += [("folders", partial(checks.folders, checks.written(due))), ("locks", checks.locks)]
     return [*found, *dict(one for job in due for one in checks.downloads(job)).items()]

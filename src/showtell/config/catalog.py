@@ -82,11 +82,10 @@ class Catalog:
         return self._build(Dataset, "datasets", name)
 
     def unlimited(self, name: str) -> str:
-        """The data set that this one is a `limit:` of, and shares its downloads with; or itself."""
-        own = self.dataset(name)
-        others = (n for n in self.names("datasets") if own.limit and not self.dataset(n).limit)
-        same = (n for n in others if self.dataset(n).downloads == own.downloads)
-        return next(same, name) if own.downloads else name
+        """The data set that this one is a rehearsal of, by `base:` and `limit:`; or itself."""
+        entries = [layer.get("datasets", {}).get(name) for layer in self.layers]
+        bases = [str(e["base"]) for e in entries if _is_mapping(e) and e.get("base", name) != name]
+        return self.unlimited(bases[-1]) if bases and self.dataset(name).limit else name
 
     def extractor(self, name: str) -> Extractor:
         return self._build(Extractor, "extractors", name)
@@ -126,7 +125,9 @@ class Catalog:
             special = own.pop("per_dataset", {}) if kind == "models" else {}
             if not (isinstance(special, Mapping) and all(map(_is_mapping, special.values()))):
                 raise ShowtellError(f"{kind}.{name}.per_dataset: expected settings by data set")
-            merged = merge(merge(merged, own), special.get(dataset, {}))
+            merged = merge(merged, own)
+            for one in dict.fromkeys([self.unlimited(dataset), dataset]) if special else ():
+                merged = merge(merged, special.get(one, {}))
         return merged
 
     def _problems(self) -> Iterator[str]:

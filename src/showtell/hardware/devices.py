@@ -55,7 +55,8 @@ def _free_gpu(name: str, locks: Path) -> tuple[torch.device, filelock.BaseFileLo
     faults: dict[int, str] = {}
     for seconds in count():
         for index in sorted({*range(gpus)} - {*faults}):
-            if lock := try_lock(locks / str(torch.cuda.get_device_properties(index).uuid)):
+            file = locks / str(torch.cuda.get_device_properties(index).uuid)
+            if lock := try_lock(file, across_nodes=False):
                 if not (fault := gpu_fault(index)):
                     return torch.device("cuda", index), lock
                 faults[index] = fault

@@ -66,7 +66,7 @@ def download(url: str, target: Path, sha256: str = "") -> Path:
     return target
 
 
-def may_pass(error: Exception) -> bool:
+def _may_pass(error: Exception) -> bool:
     """Whether the server was busy or broke off, as against refusing or not being there."""
     if isinstance(error, urllib.error.HTTPError):
         return error.code in BUSY
@@ -84,7 +84,10 @@ def _transfer(url: str, partial: Path) -> None:
             elif not (wait := next(waits, 0)):
                 raise
             lost = have and not isinstance(error, urllib.error.HTTPError)  # the network may return
-            if not (may_pass(error) or lost) or (wait := max(wait, _retry_after(error))) > MAX_WAIT:
+            if (
+                not (_may_pass(error) or lost)
+                or (wait := max(wait, _retry_after(error))) > MAX_WAIT
+            ):
                 raise
             log.info("%s: %s; trying again in %.0f s", url, error, wait)
             time.sleep(wait)

@@ -29,14 +29,14 @@ def locks_one_node(folder: Path) -> bool:
     return kind in ("gpfs", "beegfs") or (kind == "lustre" and "flock" not in options)
 
 
-def try_lock(path: Path) -> filelock.BaseFileLock | None:
+def try_lock(path: Path, across_nodes: bool = True) -> filelock.BaseFileLock | None:
     """The lock, or None while another process has it.
 
     Where `flock` fails or may not reach, it is a lease: a file that its holder keeps renewing.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        if not locks_one_node(path.parent):
+        if not (across_nodes and locks_one_node(path.parent)):
             try:
                 lock = filelock.FileLock(path, thread_local=False, fallback_to_soft=False)
                 return lock.acquire(blocking=False).lock

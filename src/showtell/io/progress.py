@@ -10,6 +10,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 T = TypeVar("T")
+INTERVAL = 15  # seconds between lines
 
 log = logging.getLogger("showtell")
 
@@ -29,19 +30,21 @@ class Progress:
 
     all_items, all_seconds = 0, 0.0  # of this process
 
-    def __init__(self, task: str, total: int | None, unit: str, interval: float = 15) -> None:
-        self.task, self.total, self.unit, self.interval = task, total, unit, interval
+    def __init__(self, task: str, total: int | None, unit: str, grows: bool = True) -> None:
+        """`grows`: whether this work would be longer on a larger data set."""
+        self.task, self.total, self.unit, self.grows = task, total, unit, grows
         self.done = 0
         self.began = self.reported = self.last = time.monotonic()
 
     def advance(self, count: int = 1) -> None:
         self.done += count
         now = time.monotonic()
-        Progress.all_items += count
-        Progress.all_seconds += now - self.last
+        if self.grows:
+            Progress.all_items += count
+            Progress.all_seconds += now - self.last
         self.last = now
         finished = count and self.done == self.total and now - self.began > 1
-        if finished or now - self.reported >= self.interval:
+        if finished or now - self.reported >= INTERVAL:
             self.reported = now
             rate = self.done / (now - self.began)
             line = f"{self.task}: {self.done}/{self.total or '?'} {self.unit}, {rate:.1f}/s"

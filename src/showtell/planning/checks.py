@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import os
 import platform
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ import threading
 import time
 import urllib.error
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -22,7 +21,7 @@ from typing import Literal, NamedTuple
 from showtell.cache.jobs import Job
 from showtell.errors import ShowtellError, refuse
 from showtell.hardware import gpus
-from showtell.io.download import FAILURES, is_url, may_pass, open_url
+from showtell.io.download import BUSY, FAILURES, is_url, open_url
 from showtell.io.files import cache_folder
 from showtell.io.locks import try_lock
 from showtell.metrics.java import INSTALL, JavaError, java_version
@@ -34,7 +33,6 @@ from showtell.pretrained.locate import is_hub_name, locate
 
 SECONDS = 15  # for all the checks, which run side by side
 FULL = 1e-6  # gigabytes
-FOLDERS = [*map(Path, ("downloads", "work", "features", "models", "reports", "logs"))]
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +58,12 @@ def run(checks: Iterable[Check]) -> list[Finding]:
     def one(number: int, name: str, check: Callable[[], list[Finding]]) -> None:
         try:
             results[number] = check()
-        except (OSError, ShowtellError) as error:
-            results[number] = [Finding(name, "problem", str(error))]
+        except Exception as error:  # or it would pass for one that did not answer
+            results[number] = [Finding(name, "problem", f"{error}", "Mend that, and ask again.")]
 
     for number, (name, check) in enumerate(checks):
-        late = Finding(name, "warning", f"no answer within {SECONDS} s.", "Try again later.")
-        results.append([late])
+        late = Finding(name, "warning", f"timed out after {SECONDS} s.", "Try again later.")
+        results.append([late._replace(status="problem") if is_url(name) else late])
         threads.append(threading.Thread(target=one, args=(number, name, check), daemon=True))
         threads[-1].start()
     deadline = time.monotonic() + SECONDS
@@ -77,13 +75,17 @@ def run(checks: Iterable[Check]) -> list[Finding]:
 def before_a_run(plan: Plan, due: list[Job], elsewhere: bool) -> None:
     """The quick checks. `elsewhere`: jobs run on other nodes, or with another torch."""
     rules, device = {job.rule for job in due}, plan.catalog.top.device
-    checks: list[Check] = [("disk", partial(disk, plan, due)), ("folders", folders)]
+    checks: list[Check] = [
+        ("disk", partial(disk, plan, due)),
+        ("folders", partial(folders, written(due))),
+    ]
     checks += [one for job in due if job.rule == "download" for one in downloads(job)]
     if rules & {"score", "score_val"} and not elsewhere:
         checks.append(("java", java))
     if rules & GPU_RULES and device != "cpu" and not elsewhere:
         checks += [("gpu", partial(torch, device))] * (device == "cuda" or bool(gpus.listed_gpus()))
-    findings = run(checks)
+    # A download itself waits longer than its check does.
+    findings = [f._replace(status="warning") if "timed out" in f.detail else f for f in run(checks)]
     for finding in findings:
         if finding.status == "warning" or (
             finding[:2] == ("disk", "ok") and "need" in finding.detail
@@ -134,48 +136,56 @@ def java() -> list[Finding]:
 
 def _existing(folder: Path) -> Path:
     """The folder, or the one in which it will be made."""
-    return next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    return next(path for path in (folder, *folder.absolute().parents) if path.exists()).resolve()
+
+
+def written(jobs: list[Job]) -> list[Path]:
+    """The top folders that these jobs write in."""
+    tops = {job.out.parts[0] for job in jobs} | {"logs"}
+    return [*map(Path, sorted(tops | {"work" for job in jobs if job.rule == "store"}))]
 
 
 def disk(plan: Plan, due: list[Job]) -> list[Finding]:
     """For each file system: people link the large folders to other disks."""
-    places = {os.stat(path).st_dev: path for path in map(_existing, FOLDERS[::-1])}
+
+    def device(folder: str | Path) -> int:
+        return _existing(Path(folder)).stat().st_dev
+
+    places = {device(top): _existing(top) for top in written(due)}
     least, most = defaultdict[int, float](float), defaultdict[int, float](float)
     for job in [*plan.jobs.values()]:
-        device = os.stat(_existing(Path("downloads" if job.rule == "download" else "work"))).st_dev
-        low, high = gigabytes(plan.catalog, job)
-        least[device] += low * (job in due)
-        most[device] += high
-    findings, remedy = [], "Free some space, or link work/ and downloads/ to a larger disk."
-    for device, path in places.items():
+        for top, low, high in gigabytes(plan.catalog, job, device("work") == device("features")):
+            least[device(top)] += low * (job in due)
+            most[device(top)] += high
+    findings = []
+    remedy = "Free some space, or link downloads/, work/ and features/ to a larger disk."
+    for one, path in places.items():
         free = shutil.disk_usage(path).free / 1e9
-        detail = f"{free:.1f} GB are free at {path.resolve()}."
-        if most[device]:
-            detail = (
-                f"these targets need up to about {math.ceil(most[device])} GB of disk; {detail}"
-            )
-        if free < max(least[device], FULL):
+        need = f"these targets need up to about {math.ceil(most[one])} GB of disk; "
+        detail = need * bool(most[one]) + f"{free:.1f} GB are free at {path}."
+        if free < max(least[one], FULL):
             cause = (
-                "the disk is full" if free < FULL else f"at least {least[device]:.1f} GB are needed"
+                "the disk is full" if free < FULL else f"at least {least[one]:.1f} GB are needed"
             )
             findings.append(Finding("disk", "problem", f"{cause}: {detail}", remedy))
-        elif free < max(most[device], 0.1):
+        elif free < max(most[one], 0.1):
             findings.append(Finding("disk", "warning", detail, remedy))
         else:
             findings.append(Finding("disk", "ok", detail))
     return findings
 
 
-def folders(more: Iterable[Path] = ()) -> list[Finding]:
+def folders(paths: Iterable[Path]) -> list[Finding]:
     """Write access, by writing."""
-    findings = []
-    for folder in dict.fromkeys(_existing(path).resolve() for path in (*FOLDERS, *more)):
+    faults = set()
+    for path in paths:
         try:
-            tempfile.TemporaryFile(dir=folder).close()
+            tempfile.TemporaryFile(dir=path if path.is_symlink() else _existing(path)).close()
         except OSError as error:
-            remedy = "Work in a folder of your own; SHOWTELL_CACHE moves the cache."
-            detail = f"cannot write in {folder}: {error.strerror}."
-            findings.append(Finding("folders", "problem", detail, remedy))
+            place = path if path.is_symlink() else _existing(path)
+            faults.add(f"cannot write in {place}: {error.strerror}.")
+    remedy = "Use a folder of your own, or mend the link. SHOWTELL_CACHE moves the cache."
+    findings = [Finding("folders", "problem", fault, remedy) for fault in sorted(faults)]
     return findings or [Finding("folders", "ok", "all can be written.")]
 
 
@@ -189,12 +199,13 @@ def locks() -> list[Finding]:
     return [Finding("locks", "problem", "none could be taken.", "Work in a folder with room.")]
 
 
-def address(url: str, remedy: str, needed: bool = True) -> list[Finding]:
+def address(url: str, remedy: str, excused: Container[int] = ()) -> list[Finding]:
     try:
         open_url(url, SECONDS / 2).close()
     except FAILURES as error:
-        stops = needed and not may_pass(error)
-        cause = getattr(error, "reason", error) if type(error) is urllib.error.URLError else error
+        passing = isinstance(error, ConnectionError) or getattr(error, "code", 0) in BUSY
+        stops = not passing and getattr(error, "code", 0) not in excused
+        cause = error.reason if type(error) is urllib.error.URLError else error
         return [Finding("download", "problem" if stops else "warning", f"{url}: {cause}.", remedy)]
     return [Finding("download", "ok", f"{url} answers.")]
 
@@ -205,9 +216,9 @@ def downloads(job: Job) -> list[Check]:
         source, folder = job.options["source"], job.out.with_suffix("")
         if folder.exists() or (source.url and (folder.parent / source.file).exists()):
             return []
-        if not source.url:
+        if not is_url(source.url or ""):
             remedy = source.note or f"Put its files in {folder}."
-            lacks = Finding("download", "problem", f"{folder} has no address.", remedy)
+            lacks = Finding("download", "problem", f"{folder} has no http(s) address.", remedy)
             return [(str(folder), lambda: [lacks])]
         remedy = (
             f"Get {source.file} yourself and put it in {folder.parent.absolute()}. {source.note}"
@@ -222,9 +233,9 @@ def downloads(job: Job) -> list[Check]:
 def _jars() -> list[Finding]:
     with suppress(JavaError):
         remedy = "Reports will lack SPICE. SHOWTELL_MAVEN may name a mirror of Maven Central."
-        return [
-            one for url in [*missing_jars().values()][:1] for one in address(url, remedy, False)
-        ]
+        for url in missing_jars().values():
+            (found,) = address(url, remedy)
+            return [found if found.status == "ok" else found._replace(status="warning")]
     return []
 
 
@@ -242,4 +253,4 @@ def _weights(source: str) -> list[Finding]:
     if constants.HF_HUB_OFFLINE:
         return [Finding("download", "problem", f"{source}: HF_HUB_OFFLINE is set.", remedy)]
     # It is asked without the user's token, which may open what this request cannot.
-    return address(hf_hub_url(source, "config.json"), remedy, needed=not get_token())
+    return address(hf_hub_url(source, "config.json"), remedy, (401, 403) if get_token() else ())

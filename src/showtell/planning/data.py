@@ -50,7 +50,9 @@ def downloads(catalog: Catalog, name: str, holding: str) -> list[Job]:
     if dataset.photo_urls and holding == "photos":
         return [download_photos(catalog, name)]
     wanted = [key for key, file in dataset.downloads.items() if file.holds == holding]
-    return [download(catalog, "datasets", catalog.unlimited(name), key) for key in wanted]
+    full = catalog.unlimited(name)
+    owner = full if catalog.dataset(full).downloads == dataset.downloads else name
+    return [download(catalog, "datasets", owner, key) for key in wanted]
 
 
 def _scan_arguments(catalog: Catalog, name: str, fetched: list[Job]) -> list[Any]:
@@ -98,7 +100,9 @@ def manifest_job(catalog: Catalog, rule: str, stage: str, name: str, part: str) 
     # The user's own files must still be watched once the downloads are deleted.
     if captions:
         job.sources[f"{name}: splits"] = ["files", [*filter(None, lists.values())]]
-    if captions and part == "photos":
+    if captions and part == "photos" and dataset.limit and not photos:  # they say which ones count
+        job.sources[f"{name}: downloads"] = ["present", contents([one.out for one in captions])]
+    elif captions and part == "photos":
         job.sources[f"{name}: own photos"] = ["photos", name, photo_folders(dataset, [])]
     elif photos:
         job.sources[f"{name}: names"] = ["part", "names", *_scan_arguments(catalog, name, [])]

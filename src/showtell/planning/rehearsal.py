@@ -18,28 +18,24 @@ log = logging.getLogger(__name__)
 def estimate_full_runs(plan: Plan) -> None:
     jobs = {one.out: one for job in plan.jobs.values() for one in job.upstream}.values()
     for name in dict.fromkeys(job.wildcards.get("dataset") for job in jobs):
-        if name and plan.catalog.dataset(name).limit:
+        own = [job for job in jobs if job.wildcards.get("dataset") == name]
+        if name and plan.catalog.dataset(name).limit and all(job.out.exists() for job in own):
             data.scan.cache_clear()  # its captions may have been downloaded since
             found = data.scan(plan.catalog, name)
             if found and (whole := found["whole"]) > (part := len(found["paths"])):
-                own = [job for job in jobs if job.wildcards.get("dataset") == name]
-                log.info(
-                    "%s is %d of %d images. %s", name, part, whole, estimate(own, whole / part)
-                )
+                log.info("%s is %d of %d images. %s", name, part, whole, estimate(own, part, whole))
 
 
-def estimate(jobs: list[Job], scale: float) -> str:
+def estimate(jobs: list[Job], part: int, whole: int) -> str:
     """A job's loops over images or steps grow with the data. Its start does not."""
     lines, seconds, least, most = [], defaultdict[str, float](float), 0.0, 0.0
+    scale, unmeasured = whole / part, set()
     for job in reversed(jobs):
         taken = timing(job.out)
         loops, start = taken.get("in_loops", 0), taken.get("seconds", 0) - taken.get("in_loops", 0)
-        if job.rule in ("train", "scst") and loops and job.out.exists():
-            settings = (
-                job.settings["settings"]["train"]
-                if job.rule == "train"
-                else job.settings["settings"]
-            )
+        if job.rule in ("train", "scst") and loops:
+            settings = job.settings["settings"]
+            settings = settings["train"] if job.rule == "train" else settings
             last = read_json(job.out / "history.json")[-1]
             steps = scale * last["step"] / last["epoch"]
             epoch, high = steps * loops / taken["items"], epoch_count(settings.epochs, steps)
@@ -47,9 +43,15 @@ def estimate(jobs: list[Job], scale: float) -> str:
             count = f"{low} to {high}" if low < high else high
             lines.append(f"  {job.rule:16} {_time(epoch)} an epoch, for {count} epochs")
             least, most = least + start + low * epoch, most + start + high * epoch
+        elif job.rule in ("train", "scst") or ("shard" in job.wildcards and not loops):
+            unmeasured.add(job.rule)
+        elif "shard" in job.wildcards:  # it may have found some of its photos done
+            photos = whole / int(job.wildcards["shard"].split("-of-")[1])
+            seconds[job.rule] += start + photos * loops / taken["items"]
         else:
             seconds[job.rule] += start + scale * loops
     lines = [f"  {rule:16} {_time(s)}" for rule, s in seconds.items() if s >= 60] + lines
+    lines += [f"  {rule:16} not counted: its work was found done" for rule in sorted(unmeasured)]
     low_time, high_time = (_time(sum(seconds.values()) + more) for more in (least, most))
     total = low_time if low_time == high_time else f"{low_time} to {high_time}"
     claims = {Path(claim).parents[1] for job in jobs if (claim := Record.of(job.out).claim)}

@@ -30,6 +30,10 @@ def files(paths: list[str]) -> str | None:
     return digest([[name for name, _ in found], file_digests((path for _, path in found), paths)])
 
 
+def present(paths: list[str]) -> str:
+    return str(all(map(os.path.exists, paths)))
+
+
 def scan(name: str, settings: dict[str, Any], downloaded: list[str]) -> dict[str, Any] | None:
     """What a data set holds. Its captions are parsed again only when a file has changed."""
     if not all(Path(f"{folder}.json").exists() and Path(folder).exists() for folder in downloaded):

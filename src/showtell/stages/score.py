@@ -47,12 +47,13 @@ def run(
     seen = set(plain_tokens((c for item in training for c in item["captions"]), language))
     report: dict[str, Any] = {"format": None, "dataset": dataset, "model": model, "split": split}
     report |= scores.report()
+    skipped = {split: result["skipped_images"]} if result["skipped_images"] else {}
     report["diagnostics"] |= {
         "copied_from_training": sum(t in seen for t in plain_tokens(texts, language)) / len(texts),
         "cut_off": sum(not one["ended"] for one in written),
         "unmet_constraints": {one["name"]: one["unmet"] for one in written if one["unmet"]},
         "skipped_images": result["skipped_images"],
-        "skipped_in_any_split": result.get("skipped_in_any_split", {}),
+        "skipped_in_any_split": result.get("skipped_in_any_split", {}) | skipped,
         "left_out_images": manifest["left_out"],
     }
     report["provenance"] |= result["facts"] | _provenance(folder)

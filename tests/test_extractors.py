@@ -232,7 +232,6 @@ def test_a_clip_folder_as_transformers_5_saves_it():
     [
         ("ViTMAE", SMALL, "masks or shuffles"),
         ("Siglip2Vision", SMALL, "no feature map.*spatial_shapes"),
-        ("Hiera", {"embed_dim": 8, "depths": [1] * 4}, "no feature map"),
     ],
 )
 def test_a_backbone_that_cannot_work_is_refused_on_one_picture(kind, config, message):
@@ -242,7 +241,27 @@ def test_a_backbone_that_cannot_work_is_refused_on_one_picture(kind, config, mes
     own = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
     Path("model/preprocessor_config.json").write_text(json.dumps(own))
     with pytest.raises(ShowtellError, match=message):
-        tried(backbone="model", crop={"size": 224 if kind == "ViTMAE" else 160})
+        tried(backbone="model")
+
+
+@pytest.mark.slow
+def test_hieras_rows_are_in_the_pictures_order():
+    import timm
+    import transformers as t
+
+    pixels = functional.to_tensor(PHOTO.resize((224, 224), Image.Resampling.BICUBIC))
+    pixels, whole = functional.normalize(pixels, *IMAGENET)[None], {"fit": "whole"}
+    model = t.HieraModel(t.HieraConfig(embed_dim=8, depths=[1] * 4)).eval()
+    model.save_pretrained("theirs")
+    own = dict(zip(("image_mean", "image_std"), IMAGENET, strict=True))
+    Path("theirs/preprocessor_config.json").write_text(json.dumps(own))
+    expected = model(pixels, output_hidden_states=True).reshaped_hidden_states[-1][0].flatten(0, 1)
+    assert_rows(tried(backbone="theirs", crop=whole), expected)
+
+    model = timm.create_model("hiera_tiny_224").eval()
+    timm.models._hub.save_for_hf(model, "timms", safe_serialization=True)
+    (expected,) = model.forward_intermediates(pixels, indices=1, intermediates_only=True)
+    assert_rows(tried(backbone="timms", crop=whole), expected[0].flatten(1).T)
 
 
 def test_a_timm_transformer_at_another_size():

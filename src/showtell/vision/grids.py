@@ -50,7 +50,8 @@ class Timm(nn.Module):
     def forward(self, pixels: Tensor) -> Maps:
         hidden = self.model.forward_features(pixels)
         if hidden.ndim == 3:
-            return _as_map(hidden), hidden[:, 0] if self.model.num_prefix_tokens else None
+            has_class_token = getattr(self.model, "num_prefix_tokens", 0)  # Hiera does not say
+            return _as_map(hidden), hidden[:, 0] if has_class_token else None
         channels_last = getattr(self.model, "output_fmt", "") == "NHWC"
         return hidden.permute(0, 3, 1, 2) if channels_last else hidden, None
 

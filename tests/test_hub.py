@@ -58,6 +58,13 @@ def test_what_cannot_be_completed_is_named(hub, config, needed):
         locate("some/model")
 
 
+def test_an_interrupted_download_of_sharded_weights_is_completed(hub):
+    first, second = (f"model-0000{n}-of-00002.safetensors" for n in (1, 2))
+    hub({"pretrained_cfg": {}}, [first, second])
+    (locate("some/model") / "model.safetensors").rename(locate("some/model") / first)
+    assert (locate("some/model") / second).exists()
+
+
 def test_a_timm_model_needs_no_more(hub, server):
     hub({"pretrained_cfg": {}}, [])
     assert (locate("some/model").name, server.requests) == ("c" * 40, [])

@@ -1,6 +1,7 @@
 """Models from Hugging Face: from its cache if they are whole there, else within a time limit."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
@@ -50,10 +51,10 @@ def _fetch(name: str, commit: str | None) -> Path:
     with _time_limit():
         files = [one.rfilename for one in model_info(name, revision=commit).siblings or ()]
         kinds = [kind for kind in WEIGHT_PATTERNS if any(fnmatch(file, kind) for file in files)]
-        folder = Path(hf_hub_download(name, "config.json", revision=commit)).parent
-        for file in files:
-            if "/" not in file and any(fnmatch(file, kind) for kind in (*_BESIDE, *kinds[:1])):
-                folder = Path(hf_hub_download(name, file, revision=commit)).parent
+        # Weights come last, so that a model which has them has the rest.
+        wanted = [f for kind in (*_BESIDE, *kinds[:1]) for f in files if fnmatch(f, kind)]
+        for file in dict.fromkeys(["config.json", *(f for f in wanted if "/" not in f)]):
+            folder = Path(hf_hub_download(name, file, revision=commit)).parent
     return folder
 
 
@@ -76,7 +77,9 @@ def _time_limit() -> Iterator[None]:
 
 def _lacking(folder: Path) -> str | None:
     """What a model needs, and does not have."""
-    if not any(any(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS):
+    files = next(filter(None, ([*folder.glob(pattern)] for pattern in WEIGHT_PATTERNS)), [])
+    shards = re.search(r"-of-(\d+)", files[0].name) if files else None
+    if len(files) < int(shards[1] if shards else 1):
         return "weights"
     if not (folder / "config.json").exists():
         return "config.json"

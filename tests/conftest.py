@@ -2,6 +2,7 @@ import logging
 import os
 import shutil
 import subprocess
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -77,7 +78,8 @@ def built(tmp_path_factory, backbone):
     """A working folder in which a small model has gone from photos to its page. Read-only."""
     folder = support.Workspace(tmp_path_factory.mktemp("built") / "my photos")
     folder.describe_scenes(backbone)
-    folder.run("reports/scenes_tiny.html")
+    with chdir(folder.path):
+        support.build("page")
     return folder
 
 

@@ -44,7 +44,7 @@ def hub(server, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("config", "needed"), KINDS)
 def test_a_partly_cached_model_is_completed_once(hub, server, config, needed):
-    hub(config, [needed, "pytorch_model.bin"])
+    hub(config, [needed, "pytorch_model.bin", "data_config.json"])
     folder = locate("some/model")
     assert {file.name for file in folder.iterdir()} == {"config.json", "model.safetensors", needed}
     server.requests.clear()

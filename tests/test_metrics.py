@@ -42,6 +42,7 @@ def test_no_character_shifts_a_caption_to_another_image(java):
     assert found[-3:] == list(TOKENS.values())
 
 
+@pytest.mark.slow
 def test_scores_are_pycocoevalcaps_even_in_a_german_jvm(java, monkeypatch):
     from pycocoevalcap.bleu.bleu import Bleu
     from pycocoevalcap.meteor.meteor import Meteor

@@ -1,7 +1,6 @@
 """The workflow itself, run by Snakemake on small data."""
 
 import os
-import re
 import shutil
 
 import filelock
@@ -9,11 +8,21 @@ import pytest
 from PIL import Image
 from support import TINY, Workspace, build
 
+from showtell import ShowtellError
 from showtell.config.catalog import Catalog
 from showtell.planning.plan import Plan
 from showtell.vision.store import Store
 
 REPORT = "reports/scenes_tiny.json"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory, backbone):
+    """By Snakemake, which the other files' tests need not wait for."""
+    folder = Workspace(tmp_path_factory.mktemp("built") / "my photos")
+    folder.describe_scenes(backbone)
+    folder.run("reports/scenes_tiny.html")
+    return folder
 
 
 @pytest.fixture
@@ -171,6 +180,12 @@ def test_a_job_is_found_from_its_output_alone(folder):
         assert Plan(Catalog.here({})).job(job.rule, wildcards).key == job.key
 
 
+def test_a_file_that_is_named_by_its_key_is_a_target(folder):
+    (tokens,) = (folder / "work/scenes/tokens").glob("[!.]*")
+    tokens.unlink()
+    assert folder.run("-n", tokens.relative_to(folder.path)).jobs() == {"tokens": 1}
+
+
 def test_a_second_live_run_is_refused(folder):
     with filelock.FileLock(folder / ".snakemake/showtell.lock"):
         assert "another run is working" in folder.run("reports/scenes_tiny/val.json", ok=False).err
@@ -205,14 +220,15 @@ def test_a_failed_rerun_keeps_the_model_and_clean_finds_what_it_left(folder, cli
     }
 
 
-def test_a_model_of_another_extractor_is_refused_before_extraction(folder):
+def test_a_model_of_another_extractor_is_refused_before_extraction(folder, computed):
     theirs = {"weights": "models/scenes_tiny", "extractor": "coarse"}
     folder.set(extractors={"coarse": {"base": "tiny", "grid": 2}}, models={"theirs": theirs})
-    log = folder.command("run", "reports/scenes_theirs.json", "--cores", "1", ok=False).err
-    assert re.search("from 'tiny' .* from 'coarse'", log)
-    assert "extracting" not in log
+    with pytest.raises(ShowtellError, match=r"from 'tiny' .* from 'coarse'"):
+        build(model="theirs")
+    assert computed == []
 
 
+@pytest.mark.slow
 def test_an_ensemble_with_unequal_vocabularies_is_refused_before_training(folder):
     other = {"base": "tiny", "text": {"vocabulary": 5}}
     folder.set(models={"other": other, "both": {"ensemble": ["tiny", "other"]}})

@@ -59,7 +59,8 @@ class Scheduler:
             dag.ignore_incomplete, self.workflow.dag_settings.rerun_triggers = True, frozenset()
             if self.workflow.remote_exec:
                 return []
-            if (needed := self.plan.needs(job := self.plan.job(rule, wildcards))) is None:
+            job = self.plan.job(rule, dict(wildcards))
+            if (needed := self.plan.needs(job)) is None:
                 return []
             dag.forcefiles.update(str(f) for f in job.outputs.values() if f.exists())
             return [str(file) for one in needed for file in one.outputs.values()]
@@ -74,7 +75,7 @@ class Scheduler:
             planned = MEMO / "commands" / f"{digest(str(output(rule, **wildcards)))}.json"
             if self.workflow.remote_exec:
                 return read_json(planned)
-            call = self.plan.call(job := self.plan.job(rule, wildcards))
+            call = self.plan.call(job := self.plan.job(rule, dict(wildcards)))
             if self.in_conda:  # a job is in the right environment already
                 call["arguments"] |= {"python": None, "interpreter": None}
             python = "python" if self.in_conda else sys.executable

@@ -13,7 +13,10 @@ from showtell.io.files import read_json
 
 # Formats that cannot hold code come first. torch reads a .bin with its weights-only unpickler.
 WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
-_BESIDE = ("*.json", "*.txt", "*.model")
+_BESIDE = (
+    *("*processor_config.json", "*.index.json"),
+    *("tokenizer*.json", "*_tokens*.json", "vocab.*", "merges.txt", "*.model"),
+)
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ATTEND, MESHED, ROOT, Workspace, write_frcnn_weights, write_vgg19_weights
+from support import ATTEND, MESHED, ROOT, Workspace, build, write_frcnn_weights, write_vgg19_weights
 
 from showtell import Captioner
 from showtell.config.catalog import Catalog
@@ -122,7 +122,7 @@ def test_the_headline_run_through_a_server_that_breaks_off(data, server, tmp_pat
     assert folder.read("reports/coco_m2.json")["images"] == 3
 
 
-def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path):
+def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path, monkeypatch):
     images = serve_miniature_coco(data, server)
     write_vgg19_weights(server.folder / "vgg19.pth")
     write_frcnn_weights(server.folder / "frcnn.pth")
@@ -180,7 +180,17 @@ def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path):
     shutil.rmtree(tmp_path / "cache")
     folder.command("fetch", *targets)  # fills it again
     fetched, folder.environment["HF_HUB_OFFLINE"] = len(server.requests), "1"
-    folder.run(*targets, "reports/coco_soft/val.json")
+    # In this process: 130 jobs would spend minutes importing torch.
+    monkeypatch.chdir(folder.path)
+    monkeypatch.setenv("SHOWTELL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    for target in targets:
+        dataset, model = Path(target).stem.split("_")
+        build("page" if target.endswith("html") else "score", dataset=dataset, model=model)
+    assert folder.run(*targets, "reports/coco_soft/val.json").jobs() == {
+        "decode": 1,
+        "score_val": 1,
+    }
     assert len(server.requests) == fetched
 
     test_ids = sorted(image["cocoid"] for image in images if image["split"] == "test")

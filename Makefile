@@ -52,6 +52,5 @@ bench-gpu: DEVICE = cuda
 bench-gpu: PYTHON := $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON))
 bench-gpu: export PYTHONPATH = $(CURDIR)/src$(if $(wildcard .venv/installed),,:$(CURDIR)/.gpu-kit)
 bench-gpu:
-	$(PYTHON) -c 'import showtell.hardware.devices as d; print(d.describe(d.pick_device("$(DEVICE)")))'
 	$(PYTHON) -m pytest -q -k $(DEVICE) tests/test_devices.py
 	$(PYTHON) benchmarks/speed.py --device $(DEVICE) --minutes 6 $(ROWS)

@@ -21,6 +21,7 @@ import torch
 import workloads as w
 from torch.utils.flop_counter import FlopCounterMode
 
+from showtell.errors import exit_on_error
 from showtell.hardware.devices import describe, pick_device
 from showtell.hardware.kernels import for_inference, has_bfloat16
 from showtell.hardware.machine import keep_freed_memory
@@ -152,4 +153,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with exit_on_error():
+        main()

@@ -46,7 +46,7 @@ KIT_PYTHON ?= 3.12
 gpu-kit:
 	rm -rf .gpu-kit
 	$(PYTHON) -m pip install --target .gpu-kit --python-version $(KIT_PYTHON) --only-binary :all: \
-		--no-compile --constraint constraints.txt filelock platformdirs pydantic
+		--no-compile --constraint constraints.txt beautifulsoup4 filelock platformdirs pydantic
 
 bench-gpu: DEVICE = cuda
 bench-gpu: PYTHON := $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON))

@@ -4,7 +4,7 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
   - detectron2
-  - charset-normalizer
+  - beautifulsoup4>=4.13
   - filelock>=3.30
   - h5py
   - platformdirs

@@ -6,7 +6,7 @@ dependencies:
   - openjdk=11
   - pip
   - pip:
-      - charset-normalizer>=3.3
+      - beautifulsoup4>=4.13
       - filelock>=3.30
       - h5py>=3.11
       - huggingface-hub>=1.0
@@ -16,6 +16,7 @@ dependencies:
       - openpyxl>=3.1
       - pillow>=11.3
       - platformdirs>=4
+      - pyarrow>=17
       - pycocoevalcap==1.2
       - pydantic>=2.11,<3
       - pyyaml>=6

@@ -15,6 +15,8 @@ from showtell.config.choices import Metric, Precision
 from showtell.errors import exit_on_error
 
 METRICS = get_args(Metric)
+COLUMN = "a heading, a JSON key or a number"
+ENCODING = "of files that are not Unicode, such as cp1250"
 # These hand their arguments on as they are.
 PASS_THROUGH = {"run": "workspace", "fetch": "workspace", "stage": "stage"}
 
@@ -23,6 +25,12 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError
     return int(text)
+
+
+def encoding(name: str) -> str:
+    from showtell.config.data import known_encoding
+
+    return known_encoding(name)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -53,6 +61,9 @@ def parser() -> argparse.ArgumentParser:
     add = command("check", "check", "read captions as the pipeline would").add_argument
     add("captions", nargs="+", metavar="CAPTIONS", help="files, or a folder of x.jpg and x.txt")
     add("--images", action="append", default=[], metavar="DIR", help="check the photos too")
+    add("--image-column", metavar="NAME", help=COLUMN)
+    add("--caption-column", action="append", default=[], metavar="NAME", help="may be repeated")
+    add("--encoding", type=encoding, metavar="NAME", help=ENCODING)
     add("--model", default="m2-small", help="whose word settings apply (default: %(default)s)")
     add("--language", default="en", help="a spaCy language code (default: %(default)s)")
     add("--dump", action="store_true", help="print what was read as JSON Lines")
@@ -60,7 +71,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("caption", "caption", "caption photos with a trained model").add_argument
     add("model", type=Path, metavar="MODEL", help="a model folder")
     add("images", nargs="+", metavar="IMAGE_OR_DIR")
-    add("--beam", type=positive, metavar="N", help="default: the model's own")
+    add("--beam", type=positive, metavar="N", help="up to 1000; default: the model's own")
     add("--must-say", action="append", default=[], metavar="WORD", help="force a word or phrase")
     add("--attention", type=Path, metavar="DIR", help="write a figure for each photo here")
     add("--json", action="store_true", dest="as_json", help="print JSON Lines")
@@ -72,6 +83,11 @@ def parser() -> argparse.ArgumentParser:
     add("--references", type=Path, required=True, metavar="FILE")
     add("--predictions", type=Path, required=True, metavar="FILE")
     add("--baseline", type=Path, metavar="FILE", help="other predictions, for a paired test")
+    add("--image-column", metavar="NAME", help=f"{COLUMN}, in each file that has it")
+    add("--reference-column", action="append", default=[], metavar="NAME", help="may be repeated")
+    add("--prediction-column", metavar="NAME")
+    add("--encoding", type=encoding, metavar="NAME", help=ENCODING)
+    add("--tokenized", action="store_true", help="split the text at spaces, and change nothing")
     add("--metrics", nargs="+", choices=METRICS, default=METRICS, help="default: all")
     add("--language", default="en", help="a spaCy language code (default: %(default)s)")
     add("--per-image", type=Path, metavar="FILE", help="write each image's scores as JSON")

@@ -4,7 +4,9 @@ import difflib
 import errno
 import logging
 import os
+import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -20,9 +22,16 @@ class Stopped(ShowtellError):
 
 
 def listing(heading: str, cases: Sequence[str], remedy: str = "") -> str:
-    shown = list(cases)
+    """Of a long list it shows a few, of as many kinds as there are, and saves the rest."""
+    shown = cases = list(dict.fromkeys(cases))
     if len(cases) > MOST_SHOWN:
-        shown[MOST_SHOWN // 2 :] = [f"and {len(cases) - MOST_SHOWN // 2} more{_saved(cases)}"]
+        seen, turns = Counter[str](), {}
+        for case in cases:
+            kind = re.sub(r"\S*[\d./'\"]\S*", "", case)  # without its names and numbers
+            turns[case], seen[kind] = seen[kind], seen[kind] + 1
+        chosen = set(sorted(cases, key=turns.__getitem__)[: MOST_SHOWN // 2])
+        shown = [case for case in cases if case in chosen]
+        shown.append(f"and {len(cases) - len(shown)} more{_saved(cases)}")
     return "\n".join([f"{heading}:", *(f"  {case}" for case in shown), remedy]).rstrip()
 
 

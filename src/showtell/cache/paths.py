@@ -8,6 +8,7 @@ OUTPUTS = {
     "download": "downloads/{kind}/{owner}/{file}.json",
     "download_photos": "downloads/datasets/{dataset}/each/photos.json",
     "scenes": "work/{dataset}/scenes.json",
+    "unpack": "work/{dataset}/unpacked.json",
     "captions": "work/{dataset}/captions.json",
     "photos": "work/{dataset}/photos.json",
     "weights": "work/weights/{extractor}.json",

@@ -1,26 +1,28 @@
-"""`showtell caption`: one photo or an archive, in constant memory."""
+"""`showtell caption`: one photo or an archive."""
 
 import json
 import logging
 import os
-from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from PIL import Image
+
 from showtell.config.catalog import Catalog
 from showtell.datasets.names import is_photo, walk
 from showtell.decoding.caption_log import CaptionLog
-from showtell.errors import ShowtellError, refuse
+from showtell.errors import ShowtellError, listing, refuse
+from showtell.figures.attention import Style, write_figure
 from showtell.hardware.machine import MOVED, move_to
 from showtell.io.files import digest, file_digest
 from showtell.io.progress import Progress
-from showtell.model_folder.folder import WEIGHTS, ModelFolder
+from showtell.model_folder.folder import ModelFolder
+from showtell.vision.photos import load_photo
 
 if TYPE_CHECKING:
     from showtell.decoding.generator import Caption
-    from showtell.figures.attention import Style
 
 log = logging.getLogger(__name__)
 
@@ -44,47 +46,50 @@ def caption(
 
     captioner = PhotoCaptioner(folder, pick_device(device), precision)
     captioner.required(must_say, beam)  # refused before the output file is touched
-    draw = _figures(attention, captioner.generator.style, photos) if attention else None
+    how = _how(folder, beam, must_say, precision) if out or attention else ""
+    figures = _Figures(attention, photos, how) if attention else None
+    unmet = []
     with ExitStack() as stack:
         if out:
-            weights = [file_digest(network.path / WEIGHTS) for network in folder.networks()]
-            options = [beam, must_say] + [precision] * (precision != "float32")
-            how = digest([weights, folder.card.settings.decode.model_dump(), *options])
-            # The letter keeps a spreadsheet from reading the stamp as a number.
-            stamps = {p: "s" + digest([how, _stamp(p)]) for p in photos}
-            written = stack.enter_context(CaptionLog(out).open(stamps))
-            wanted, photos = len(photos), [photo for photo in photos if photo not in written.done]
-            log.info("%d of %d photos are in %s already", wanted - len(photos), wanted, out)
-        outcomes = captioner.each(photos, beam, bool(draw), must_say)
+            written = stack.enter_context(CaptionLog(out, how).open())
+            done = set(filter(written.has, photos))
+            log.info("%d of %d photos are in %s already", len(done), len(photos), out)
+            photos = [p for p in photos if p not in done or (figures and not figures.has(p))]
+        outcomes = captioner.each(photos, beam, bool(figures), must_say)
         progress = Progress("captioning", len(photos), "photos")
         for photo, outcome in zip(progress.over(photos), outcomes, strict=False):
             if isinstance(outcome, ShowtellError):
                 failures.append(str(outcome))
                 continue
-            if outcome.unmet:
-                log.warning("warning: %s: could not say %s", photo, ", ".join(outcome.unmet))
-            if draw:
-                draw(photo, outcome)
+            unmet += [f"{photo}: could not say {', '.join(outcome.unmet)}"] * bool(outcome.unmet)
+            if figures:
+                figures.draw(photo, outcome, captioner.generator.style)
             line = {"image": photo, "caption": outcome.text, "log_prob": outcome.log_prob}
             if out:
-                written.add(line | {"stamp": stamps[photo]})
+                written.add(line)
             if as_json:
                 print(json.dumps(line, ensure_ascii=False), flush=True)
             elif not out:
                 print(f"{photo}\t{outcome.text}", flush=True)
+    if unmet:
+        log.warning(listing("warning", unmet))
     refuse("these were not captioned", failures)
 
 
-def _stamp(photo: str) -> list[int] | bool:
-    return os.path.exists(photo) and [os.stat(photo).st_size, os.stat(photo).st_mtime_ns]
+def _how(folder: ModelFolder, beam: int | None, must_say: list[str], precision: str) -> str:
+    """A digest of all that a caption depends on, but for its photo."""
+    weights = [network.weights_digest() for network in folder.networks()]
+    options = [beam, must_say] + [precision] * (precision != "float32")
+    return digest([weights, folder.card.settings.decode.model_dump(), *options])
 
 
 def _find_photos(arguments: list[str]) -> tuple[list[str], list[str]]:
-    photos, failures = [], []
+    photos: list[str] = []
+    failures: list[str] = []
     for argument in arguments:
         if not os.path.isdir(argument):
             photos.append(argument)
-        elif found := [path for name, path in walk(argument) if _is_subject(name)]:
+        elif found := [path for name, path in walk(argument, failures.append) if _is_subject(name)]:
             photos += found
         else:
             failures.append(f"{argument}: no photos in this folder")
@@ -104,20 +109,28 @@ def _move_to_its_environment(folder: ModelFolder) -> None:
             move_to(python)
 
 
-def _figures(out: Path, style: "Style", photos: list[str]) -> Callable[[str, "Caption"], None]:
-    from showtell.figures.attention import write_figure
-    from showtell.vision.photos import load_photo
+class _Figures:
+    """A figure says in its comment what it was drawn from."""
 
-    owners = {Path(photo).stem.casefold(): photo for photo in reversed(photos)}  # the first of each
+    def __init__(self, folder: Path, photos: list[str], how: str) -> None:
+        self.folder, self.how = folder, how
+        self.first = {Path(photo).stem.casefold(): photo for photo in reversed(photos)}
 
-    def draw(photo: str, caption: "Caption") -> None:
+    def _path(self, photo: str) -> Path:
         name = Path(photo).stem
-        if owners[name.casefold()] != photo:  # one name in two folders
+        if self.first[name.casefold()] != photo:  # one name in two folders
             name += f"-{digest(photo)[:6]}"
-        assert caption.attention is not None and caption.boxes is not None
-        figure = out / f"{name}.attention.png"
-        write_figure(
-            load_photo(photo), caption.words, caption.attention, caption.boxes, style, figure
-        )
+        return self.folder / f"{name}.attention.png"
 
-    return draw
+    def _comment(self, photo: str) -> str:
+        return digest([self.how, file_digest(Path(photo))])
+
+    def has(self, photo: str) -> bool:
+        with suppress(OSError), Image.open(self._path(photo), formats=["PNG"]) as figure:
+            return figure.info.get("Comment") == self._comment(photo)
+        return False
+
+    def draw(self, photo: str, caption: "Caption", style: Style) -> None:
+        assert caption.attention is not None and caption.boxes is not None
+        shown = load_photo(photo), caption.words, caption.attention, caption.boxes, style
+        write_figure(*shown, self._path(photo), self._comment(photo))

@@ -2,26 +2,48 @@
 
 import json
 import logging
+import sys
+import tempfile
 from collections import Counter
+from pathlib import Path
 
 from showtell.config.catalog import Catalog
-from showtell.config.data import Dataset
-from showtell.datasets.manifest import Manifest, build_manifest
+from showtell.config.data import Columns, Dataset
+from showtell.datasets.captions import unpack_photos
+from showtell.datasets.manifest import Manifest, build_manifest, locate_photos
 from showtell.datasets.words import fit, tokenize
-from showtell.errors import listing, refuse
+from showtell.errors import MOST_SHOWN, listing, refuse
 from showtell.hardware.machine import usable_cpus
 from showtell.vision.inspection import bad_photos
 
 log = logging.getLogger(__name__)
 
 
-def check(captions: list[str], images: list[str], model: str, language: str, dump: bool) -> None:
-    manifest = build_manifest("", Dataset(captions=captions, images=images))
+def check(
+    captions: list[str],
+    images: list[str],
+    image_column: str | None,
+    caption_column: list[str],
+    encoding: str | None,
+    model: str,
+    language: str,
+    dump: bool,
+) -> None:
+    columns = Columns(image=image_column, caption=caption_column)
+    settings = Dataset(captions=captions, images=images, columns=columns, encoding=encoding)
+    manifest = build_manifest("", settings)
     records = manifest.records
-    problems = list(records.problems)
-    if images:
-        names = [item.name for item in manifest.items]
-        problems += bad_photos(names, manifest.paths, images, usable_cpus()).values()
+    for reading in records.readings[:MOST_SHOWN]:
+        print(f"file:    {reading}", file=sys.stderr if dump else sys.stdout)
+    with tempfile.TemporaryDirectory() as folder:
+        if images and not settings.images:
+            unpack_photos(captions, Path(folder))
+            locate_photos(manifest, settings, [folder])
+        names = [item.name for item in manifest.items] if images else []
+        problems = [
+            *records.problems,
+            *bad_photos(names, manifest.paths, images, usable_cpus()).values(),
+        ]
     if dump:
         for image, caption, _ in records.captions:
             if caption:
@@ -42,7 +64,7 @@ def _summarise(manifest: Manifest, model: str, language: str) -> None:
     for image, caption, _ in manifest.records.captions[:3]:
         print(f"         {image}: {caption}")
     sizes = ", ".join(f"{split} {size}" for split, size in manifest.sizes().items())
-    print(f"splits:  {sizes}; {manifest.left_out} left out")
+    print(f"splits:  {sizes}; {manifest.left_out + manifest.unnamed} left out")
 
     settings = Catalog.here({}).model(model).text
     training = [item for item in manifest.items if item.split == "train"]

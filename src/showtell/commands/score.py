@@ -3,12 +3,15 @@
 import json
 import logging
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from showtell.config.data import Columns
+from showtell.datasets.columns import Request
 from showtell.datasets.pairing import read_predictions, read_references
-from showtell.errors import ShowtellError, some
-from showtell.io.files import read_json, write_json
+from showtell.errors import MOST_SHOWN, ShowtellError, listing, some
+from showtell.io.files import check_size, read_json, write_json
 from showtell.io.formats import REPORT
 from showtell.metrics import scores as scoring
 
@@ -19,22 +22,42 @@ def score(
     references: Path,
     predictions: Path,
     baseline: Path | None,
+    image_column: str | None,
+    reference_column: list[str],
+    prediction_column: str | None,
+    encoding: str | None,
+    tokenized: bool,
     metrics: Collection[str],
     language: str,
     per_image: Path | None,
     as_json: bool,
 ) -> None:
-    truth = read_references(references)
-    predicted = read_predictions(predictions, truth)
-    other = read_predictions(baseline, truth) if baseline else predicted
+    def request(role: str, *captions: str | None, optional: str | None = None) -> Request:
+        columns = Columns(image=image_column, caption=[*filter(None, captions)])
+        lacking = tuple(filter(None, [image_column, optional]))
+        return Request(columns, encoding, role == "prediction", f"--{role}-column", lacking)
+
+    truth = read_references(references, request("reference", *reference_column))
+    predicted, read = read_predictions(predictions, truth, request("prediction", prediction_column))
+    other, files = predicted, [truth.records, read]
+    if baseline:
+        wanted = request("prediction", prediction_column, optional=prediction_column)
+        other, read = read_predictions(baseline, truth, wanted)
+        files.append(read)
+    if image_column and not any(records.has_named_image for records in files):
+        raise ShowtellError(f"--image-column: none of the files has a column '{image_column}'.")
     if apart := sorted(other.keys() ^ predicted.keys()):
         raise ShowtellError(
             f"a paired test needs the same images in {predictions} and {baseline}, but only one "
             f"of them has {some(apart)}."
         )
     texts = [truth.captions[name] for name in predicted]
-    scores = scoring.score([*predicted.values()], texts, metrics, language)
+    scores = scoring.score([*predicted.values()], texts, metrics, language, tokenized=tokenized)
     report = scores.report()
+    if remarks := [*dict.fromkeys(remark for records in files for remark in records.warnings)]:
+        report["warnings"] += (
+            remarks if len(remarks) <= MOST_SHOWN else [listing("Reading", remarks)]
+        )
     if len(predicted) < len(truth.captions):
         report["warnings"].append(
             f"Scored on the {len(predicted)} images that have predictions, of the "
@@ -43,7 +66,7 @@ def score(
     if domains := scores.by_domain([truth.records.images[name].domain for name in predicted]):
         report["domains"] = domains
     if baseline:
-        base = scoring.score([*other.values()], texts, scores.counts, language)
+        base = scoring.score([*other.values()], texts, scores.counts, language, tokenized=tokenized)
         ours, theirs = scoring.statistics(scores.counts), scoring.statistics(base.counts)
         both = [name for name in ours if name in theirs and base.tokenizer == scores.tokenizer]
         report["baseline"] = {name: ours[name].against(theirs[name]) for name in both}
@@ -58,14 +81,25 @@ def score(
 
 def show(reports: list[Path]) -> None:
     for path in reports:
-        report = REPORT.upgrade(read_json(path), path)
-        print(f"\n{path}\n{_table(report)}")
+        print(f"\n{path}\n{_stored_table(path)}")
         if (predictions := path.with_suffix("") / "predictions.json").exists():
             for one in read_json(predictions)[:3]:
                 print(f"  {one['image_id']}: {one['caption']}")
     pages = [page for path in reports if (page := path.with_suffix(".html")).exists()]
     if pages:
         print(f"\nOpen in a browser: {'  '.join(map(str, pages))}")
+
+
+def _stored_table(path: Path) -> str:
+    check_size(path)
+    with suppress(json.JSONDecodeError, UnicodeError, RecursionError, LookupError, TypeError):
+        stored = json.loads(path.read_bytes())
+        if isinstance(stored["format"], int):
+            return _table(REPORT.upgrade(stored, path))
+    raise ShowtellError(
+        f"{path}: not a whole showtell report. `show` reads reports/DATASET_MODEL.json; "
+        "a page opens in a browser, and `score` scores captions."
+    )
 
 
 def _table(report: dict[str, Any]) -> str:

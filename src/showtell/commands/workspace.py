@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 def init(folder: Path) -> None:
     project = project_folder()
-    for pattern in ("config/config.yaml", "profiles/*/*", "envs/*.yaml"):
+    for pattern in ("config/config.yaml", "profiles/*/*", "envs/*.yaml", "docs/settings.md"):
         for source in sorted(project.glob(pattern)):
             target = folder / source.relative_to(project)
             if os.path.lexists(target):

@@ -68,7 +68,7 @@ class Catalog:
             problems = explain(error, Top, "")
         if all(isinstance(layer.get(kind, {}), Mapping) for layer in self.layers for kind in KINDS):
             problems += dict.fromkeys(self._problems())
-        refuse("the settings have mistakes", problems, "docs/settings.md lists every setting.")
+        refuse("the settings have mistakes", problems)
 
     @classmethod
     def here(cls, *overrides: Mapping[str, Any]) -> "Catalog":

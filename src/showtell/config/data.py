@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from showtell.config.choices import Metric, Precision
 from showtell.config.section import Amount, Count, Section, Several, Share
@@ -40,11 +40,32 @@ class Splits(Section):
     """The same for the test."""
 
 
+class Columns(Section):
+    image: str | None = None
+    """The heading, JSON key or number of the column that names the images."""
+    caption: Several[str] = []
+    """The same for the captions; one column or several."""
+    split: str | None = None
+    """The same for the splits."""
+
+
+def known_encoding(name: str) -> str:
+    try:
+        b"a".decode(name, "ignore")
+    except LookupError:
+        raise ValueError(f"no encoding is called '{name}'; try cp1250, gbk or utf-16") from None
+    return name
+
+
 class Dataset(Section):
     images: Several[str] = []
-    """Folders of photos, searched recursively. Imported features need none."""
+    """Folders of photos, searched recursively. Imported features and Parquet's photos need none."""
     captions: Several[str] = []
     """Caption files, or folders with `x.txt` beside each `x.jpg`."""
+    columns: Columns = Columns()
+    """Which columns of the caption files to read. By default their headings or cells tell."""
+    encoding: Annotated[str, AfterValidator(known_encoding)] | None = None
+    """Of caption files and split lists that are not Unicode, such as `cp1250`."""
     splits: Splits = Splits()
     """By default the caption file's, else 80/10/10 by a hash of the names."""
     root: str | None = None
@@ -71,6 +92,12 @@ class Dataset(Section):
     """Download each photo from the `coco_url` in the caption file."""
     scenes: Annotated[int, Field(ge=10, le=2000)] | None = None
     """Generate this many scenes, as `demo` does."""
+
+    @field_validator("images")
+    @classmethod
+    def _folders_only(cls, images: list[str]) -> list[str]:
+        """A Parquet file's photos come with its captions."""
+        return [path for path in images if not path.endswith(".parquet")]
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:

@@ -1,5 +1,6 @@
 """Reading one layer of settings, and laying it over another."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,44 @@ from typing import Any
 import yaml
 
 from showtell.errors import ShowtellError
-from showtell.io.files import read_text
+from showtell.io.text import read_text
 
 MAX_SETTINGS_BYTES = 1 << 20
+MAX_VALUES = 100_000  # with every anchor written out
+# What reads back as it was typed.
+_EXACT = {
+    "bool": "(?i)true|false",
+    "int": r"0|-?[1-9]\d{0,30}",
+    "float": r"-?(0|[1-9]\d*)\.(0|\d*[1-9])|[-+\d.]+[eE].*",
+    "timestamp": "",
+    "value": "",
+}
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would keep the last in silence."""
+    """Refuses a repeated key, of which YAML would keep the last, and changes no text's meaning."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        waiting = [node]
+        for _ in range(MAX_VALUES):
+            if not waiting:
+                return super().construct_document(node)
+            if isinstance(one := waiting.pop(), yaml.CollectionNode):
+                pairs = isinstance(one, yaml.MappingNode)
+                waiting += [value for _, value in one.value] if pairs else one.value
+            if len(waiting) > MAX_VALUES:
+                break
+        problem = f"with its anchors written out, it is past the limit of {MAX_VALUES:,} values"
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=one.start_mark)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """`no`, `1.10`, `007` and dates stay text; a setting that wants a number converts them."""
+        kind = node.tag.rpartition(":")[2]
+        if isinstance(node, yaml.ScalarNode) and not re.fullmatch(
+            _EXACT.get(kind, "(?s).*"), node.value
+        ):
+            return node.value
+        return super().construct_object(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -29,7 +61,7 @@ class _Loader(yaml.SafeLoader):
 
 def read_settings(path: Path) -> dict[str, Any]:
     try:
-        settings = yaml.load(read_text(path, MAX_SETTINGS_BYTES), _Loader) or {}
+        settings = yaml.load(read_text(path, limit=MAX_SETTINGS_BYTES), _Loader) or {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ShowtellError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None

@@ -99,7 +99,9 @@ class Train(Section):
     select_by: Literal["cider", "bleu"] = "cider"
     """That score. BLEU is BLEU-4 without the brevity penalty."""
     beam: Beam = 5
-    """For validation."""
+    """For validation, in both stages. Keep it equal to `decode.beam`."""
+    length_penalty: Amount | None = None
+    """Likewise; by default `decode`'s. Set it, and changing that one trains nothing."""
     batch: Count = 50
     """Captions a step."""
     batching: Literal["image", "length", "caption"] = "image"
@@ -146,7 +148,7 @@ class Scst(Section):
     batch: Count = 10
     """Images a step."""
     beam: Annotated[int, Field(ge=2, le=MAX_BEAM)] = 5
-    """Captions an image, and the validation beam."""
+    """Captions an image."""
     steps: Steps | Auto = "auto"
     """As in `decode`."""
     rate: Annotated[float, Field(gt=0)] = 5e-6

@@ -137,7 +137,6 @@ models:
     train:
       epochs: auto
       patience: null
-      beam: 3
       batch: 64
       batching: length
       mean_over: captions
@@ -166,7 +165,6 @@ models:
     train:
       epochs: auto
       patience: null
-      beam: 3
       batch: 80
       schedule: cosine
       warmup: auto

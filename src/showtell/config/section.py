@@ -1,5 +1,6 @@
 """What every group of settings has in common, and how its mistakes are worded."""
 
+import reprlib
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
@@ -57,9 +58,14 @@ def explain(error: ValidationError, kind: type[Section], place: str) -> list[str
                 path.append(part)
         if fault["type"] == "extra_forbidden":
             cause = f"unknown setting; {suggest(path[-1], keys - {path[-1]})}"
+        elif fault["type"].startswith("union_tag"):
+            path.append("kind")
+            kinds = [s.model_fields["kind"].default for s in sections]
+            given = fault.get("ctx", {}).get("tag")
+            cause = f"no kind '{given}'; " * bool(given) + f"choose {' or '.join(kinds)}"
         elif fault["type"] in ("value_error", "missing"):
             cause = fault["msg"].removeprefix("Value error, ")
         else:
-            cause = f"{fault['msg'].replace('Input', 'it', 1)}, not {fault['input']!r}"
+            cause = f"{fault['msg'].replace('Input', 'it', 1)}, not {reprlib.repr(fault['input'])}"
         causes.setdefault(".".join(path), []).append(cause)
     return [f"{path}: {'; or '.join(cause)}" for path, cause in causes.items()]

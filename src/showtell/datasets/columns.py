@@ -1,94 +1,266 @@
-"""Which of a table's columns, or of a JSON object's keys, hold the image and its captions."""
+"""Which of a table's columns hold the images, their captions and their splits.
+
+What the user says comes first, then well-known headings, then the cells. A choice that the
+headings do not settle is said, and a tie is refused.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from showtell.datasets.names import SUFFIXES, is_photo
-from showtell.errors import ShowtellError
+from showtell.config.data import Columns
+from showtell.datasets.names import SUFFIXES
+from showtell.datasets.table import Table
+from showtell.errors import ShowtellError, some
 
-# In order of preference, after `_plain`.
-_PICTURE = "(image|img|photo|picture|pic)"
-IMAGE_HEADINGS = (
-    f"{_PICTURE}?file(name|path)?",
-    f"{_PICTURE}(name|path|s)?",
-    "path",
-    f"({_PICTURE}|coco)id",
-    "name",
-    "id",
-)
-CAPTION_HEADINGS = (
-    f"({_PICTURE}|predicted|generated|pred)?(caption|cap)s?(text)?",
-    "predictions?|pred|hypothesis|candidate",
-    "references?|refs?",
-    "sentences?|raw",
-    "(alt)?text",
-    f"{_PICTURE}?descriptions?",
-    "comments?",
-)
+MAX_COLUMNS = 1000
+IMAGE_OPTION = "--image-column or `columns: {image: …}`"
+SPLIT_OPTION = "`columns: {split: …}`"
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "restval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 # Flickr's token files number each caption after a #.
-IMAGE_CELL = re.compile(rf".+\.(?:{SUFFIXES})(?:\.\d)?(?:#\w+)?|[^\s#]+#\d+", re.IGNORECASE)
+FILE = re.compile(rf".+\.(?:{SUFFIXES})(?:\.\d)?(?:#\w+)*|[^\s#]+#\d+", re.IGNORECASE)
+URL = re.compile(r"https?://\S+")
 BARE_ID = re.compile(r"(?=\S*\d)\S+")
 
+# Headings as `plain` spells them. In a tuple, the first is the best.
+_PHOTO = "(image|img|photo|picture|pic)"
+_ID = (f"({_PHOTO}|coco)id", "imagekey")
+_IMAGE = (f"{_PHOTO}?file(name|path)?", f"{_PHOTO}(name|path|s)?", "path", *_ID)
+_ANY_NAME = ("name", "id")
+_TEXT = "(caption|cap|text|sentence|description)s?"
+_CAPTION = (
+    f"{_PHOTO}?(caption|cap)s?(text|str)?",
+    "sentences?(raw)?",
+    "raw",
+    "text",
+    "alttext",
+    f"{_PHOTO}?descriptions?",
+    "comments?",
+    "gpt|assistant",
+)
+_REFERENCE = (
+    f"(references?|refs?|groundtruths?|gts?|truth|gold)({_TEXT})?|{_TEXT}(gt|ref|true)"
+    f"|(true|actual|target|human|real){_TEXT}"
+)
+_PREDICTION = (
+    f"(predictions?|predicted|predict|preds?|generated|hypothes[ie]s|hyps?|candidates?)({_TEXT})?"
+    f"|{_TEXT}(pred|predicted|generated)|(gen|model|output){_TEXT}"
+)
+_CREDIT = (
+    f"{_PHOTO}?(photographer|credits?|author|artist|creator|owner|copyright|rights|licen[cs]e"
+    "|source|attribution|annotator|user|by)(name)?"
+)
 
-class Columns(NamedTuple):
-    image: int
-    captions: list[int]
-    id: int | None = None
-    split: int | None = None
-    passed_over: tuple[int, ...] = ()  # headed like captions, but less surely
+
+class Request(NamedTuple):
+    """What is wanted of a file, and what the user has said of it."""
+
+    columns: Columns = Columns()
+    encoding: str | None = None
+    predictions: bool = False
+    caption_option: str = "--caption-column or `columns: {caption: …}`"
+    # An option that serves several files names columns that some of them may lack.
+    optional: tuple[str, ...] = ()
+
+    def names_one_of(self, headings: Iterable[str]) -> bool:
+        named = filter(None, [self.columns.image, *self.columns.caption])
+        wanted = {name.casefold() for name in named if not name.isdecimal()}
+        return any(heading.strip().casefold() in wanted for heading in headings)
 
 
-def _plain(heading: str) -> str:
+class Choice(NamedTuple):
+    image: str
+    captions: list[str]
+    id: str | None
+    split: str | None
+    url: str | None  # beside a bare id, it may tell which photo is meant
+    other_texts: list[str]
+    image_was_named: bool
+    doubt: str  # empty if the user or the headings settled everything
+
+    def __str__(self) -> str:
+        parts = {"images": [self.image], "captions": self.captions, "splits": [self.split]}
+        return ", ".join(f"{k} from {_quoted(v)}" for k, v in parts.items() if any(v))
+
+
+def plain(heading: str) -> str:
     return re.sub(r"[\W_\d]+", "", heading.casefold())
 
 
-def _headed(headings: Sequence[str], pattern: str) -> list[int]:
-    return [i for i, heading in enumerate(headings) if re.fullmatch(pattern, _plain(heading))]
+def mostly(flags: Iterable[object]) -> bool:
+    found = [*map(bool, flags)]
+    return 2 * sum(found) > len(found)
 
 
-def mostly(flags: Sequence[object]) -> bool:
-    return 2 * sum(map(bool, flags)) > len(flags)
+def is_file_or_url(cell: str) -> bool:
+    return bool(FILE.fullmatch(cell) or URL.fullmatch(cell))
 
 
-def by_heading(headings: Sequence[str], rows: Sequence[Sequence[str]] = ()) -> Columns | None:
-    """Among several image columns, one that holds file names wins."""
-    images = [i for pattern in IMAGE_HEADINGS for i in _headed(headings, pattern)]
-    groups = [found for pattern in CAPTION_HEADINGS if (found := _headed(headings, pattern))]
-    files = [i for i in range(len(headings)) if mostly([*map(is_photo, _column(rows, i))])]
-    if not (groups and images):
-        return None
-    image = next((i for i in images if i in files), (files or images)[0])
-    ids = [i for i in _headed(headings, IMAGE_HEADINGS[3]) if i != image]
+def heads_images(headings: Iterable[str]) -> bool:
+    return bool(_best(headings, _IMAGE + _ANY_NAME))
+
+
+def heads_captions(headings: Iterable[str]) -> bool:
+    return bool(_best(headings, (*_CAPTION, _REFERENCE, _PREDICTION)))
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    return heads_images(cells) and heads_captions(cells)
+
+
+def choose(table: Table, request: Request) -> Choice:
+    if len(table.headings) > MAX_COLUMNS:
+        raise ShowtellError(f"{table.source}: past the limit of {MAX_COLUMNS:,} columns or keys.")
+    said = request.columns
+    images = _named(table, [said.image], request)
+    captions, splits = _named(table, said.caption, request), _named(table, [said.split], request)
+    cells = {h: table.sample(h) for h in table.headings if h not in (*images, *captions, *splits)}
+    named, doubts = bool(images), []
+
+    if not images:
+        images, sure = _image_columns(cells)
+        if len(images) != 1:
+            raise _unclear(table, "images", images, IMAGE_OPTION)
+        doubts += [IMAGE_OPTION] * (not sure)
+        del cells[images[0]]
     # Karpathy's imgid is only a row number.
-    ids = [i for i in ids if headings[i] != "imgid"]
-    return Columns(
-        image,
-        groups[0],
-        ids[0] if ids else None,
-        next(iter(_headed(headings, "split|set|subset")), None),
-        tuple(i for group in groups[1:] for i in group),
+    ids = [h for h in _best(cells, _ID) if h != "imgid"]
+    if not splits:
+        splits, sure = _split_columns(table, cells)
+        if len(splits) > 1:
+            raise _unclear(table, "splits", splits, SPLIT_OPTION)
+        doubts += [SPLIT_OPTION] * (not sure)
+    urls = [h for h in cells if mostly(map(URL.fullmatch, cells[h]))]
+    cells = {h: cells[h] for h in cells if h not in (*ids, *splits)}
+
+    prose = [h for h in cells if _is_text(cells[h]) and _is_prose(cells[h])]
+    if not captions:
+        captions, sure = _caption_columns(cells, prose, request.predictions)
+        numbered = len({*map(plain, captions)}) == 1 and plain(captions[0])
+        tied = len(captions) > 1 and (request.predictions or not numbered)
+        if tied or not (captions or all(row.listed for row in table.rows)):
+            wanted = "predictions" if request.predictions else "captions"
+            raise _unclear(table, wanted, captions, request.caption_option)
+        doubts += [request.caption_option] * bool(captions and not sure)
+    id, split, url = (next(iter(found), None) for found in (ids, splits, urls))
+    others = [h for h in prose if h not in captions]
+    return Choice(images[0], captions, id, split, url, others, named, ", and ".join(doubts))
+
+
+def _named(table: Table, names: Iterable[str | None], request: Request) -> list[str]:
+    """By its heading, the last part of a nested key, or its number."""
+    found = []
+    for name in filter(None, names):
+        known, folded = table.headings, name.strip().casefold()
+        fits = (
+            [h for h in known if h == name]
+            or [h for h in known if h.casefold() == folded]
+            or [h for h in known if h.casefold().endswith(f".{folded}")]
+            or [h for number, h in enumerate(known, 1) if str(number) == name]
+        )
+        if len(fits) > 1:
+            raise ShowtellError(f"{table.source}: '{name}' could be {_quoted(fits)}. Name one.")
+        if not (fits or name in request.optional):
+            raise ShowtellError(f"{table.source}: no column '{name}'. It has {_quoted(known)}.")
+        found += fits
+    return found
+
+
+def _best(headings: Iterable[str], patterns: Iterable[str]) -> list[str]:
+    spelled = {heading: plain(heading) for heading in headings}
+    groups = ([h for h in spelled if re.fullmatch(pattern, spelled[h])] for pattern in patterns)
+    return next(filter(None, groups), [])
+
+
+def _image_columns(cells: dict[str, list[str]]) -> tuple[list[str], bool]:
+    """The best candidates, and whether their headings say so."""
+    filled = [h for h in cells if cells[h]]
+    urls = [h for h in filled if mostly(map(URL.fullmatch, cells[h]))]
+    files = [h for h in filled if mostly(map(FILE.fullmatch, cells[h]))]
+    local = [h for h in files if h not in urls]
+    if found := _best(local, _IMAGE + _ANY_NAME) or _best(files, _IMAGE):
+        return found, True
+    if local:
+        names = {tuple(cell.rpartition("/")[2] for cell in cells[h]) for h in local}
+        return [max(local, key=lambda h: len(cells[h][0]))] if len(names) == 1 else local, False
+    if found := _best(filled, _IMAGE):
+        return found, True
+    if found := files or _best(filled, _ANY_NAME) or urls:
+        return found, not (files or urls)
+    ids = [
+        h for h in filled if mostly(BARE_ID.fullmatch(c) and not _is_decimal(c) for c in cells[h])
+    ]
+    return [h for h in ids if not _counts_up(cells[h])] or ids[:1] or filled[:1], False
+
+
+def _is_decimal(cell: str) -> bool:
+    return bool(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", cell))
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """As the numbers of rows do, or those of an image's captions."""
+    return all(cell.isdecimal() and len(cell) < 4 and int(cell) <= len(cells) for cell in cells)
+
+
+def _split_columns(table: Table, cells: dict[str, list[str]]) -> tuple[list[str], bool]:
+    holding = [h for h in cells if any(cell.lower() in SPLIT_NAMES for cell in cells[h])]
+    if found := _best(cells, ["split"]) or _best(holding, ["set|subset"]):
+        return found[:1], True
+    for heading in holding:
+        splits = {SPLIT_NAMES.get(str(row.cells.get(heading)).lower()) for row in table.rows}
+        found += [heading] * (all(splits) and len(splits) > 1)
+    return found, not found
+
+
+def _is_text(cells: list[str]) -> bool:
+    """Not numbers, dates, codes, addresses or the names of splits."""
+    return mostly(
+        re.search(r"[^\W\d_]|[^\x00-\x7f]", cell)
+        and not (BARE_ID.fullmatch(cell) and cell.isascii())
+        and not (is_file_or_url(cell) or cell.lower() in (*SPLIT_NAMES, "true", "false"))
+        for cell in cells
     )
 
 
-def by_content(headings: Sequence[str], rows: Sequence[Sequence[str]], place: str) -> Columns:
-    """For headings in other words, or none: the column of file names, and the one of prose."""
-    width = range(len(headings))
-    images = [i for i in width if mostly([*map(IMAGE_CELL.fullmatch, _column(rows, i))])] or [0]
-    others = [i for i in width if i not in images and not "".join(_column(rows, i)).isdigit()]
-    others = [i for i in others if _column(rows, i)]
-    prose = [i for i in others if mostly([" " in c or not c.isascii() for c in _column(rows, i)])]
-    named = [i for pattern in CAPTION_HEADINGS for i in _headed(headings, pattern)]
-    captions = named or prose or others
-    numbered = len({_plain(headings[i]) for i in captions}) == 1 and headings[captions[0]]
-    if len(images) > 1 or not (len(captions) == 1 or numbered):
-        raise ShowtellError(
-            f"{place}: cannot tell which columns hold the image and its captions"
-            f"{f' among {list(headings)}' if any(headings) else ''}. Head them `image` and "
-            "`caption` (or `caption 1`, `caption 2`, …)."
-        )
-    return Columns(images[0], captions, split=next(iter(_headed(headings, "split")), None))
+def _is_prose(cells: list[str]) -> bool:
+    return mostly(" " in cell or not cell.isascii() for cell in cells)
 
 
-def _column(rows: Sequence[Sequence[str]], index: int) -> list[str]:
-    return [cell for row in rows if index < len(row) and (cell := row[index].strip())]
+def _role(heading: str) -> str | None:
+    """A nested key has its parent's, as `predictions.text` does."""
+    *parents, last = map(plain, heading.split("."))
+    parts = [plain(heading), last, *(parents if _best([last], _CAPTION) else [])]
+    return next((role for role in (_PREDICTION, _REFERENCE) if _best(parts, [role])), None)
+
+
+def _caption_columns(
+    cells: dict[str, list[str]], prose: list[str], predictions: bool
+) -> tuple[list[str], bool]:
+    own, opposite = (_PREDICTION, _REFERENCE) if predictions else (_REFERENCE, _PREDICTION)
+    by_role = {role: [h for h in cells if _role(h) == role] for role in (own, opposite, None)}
+    ends = {h: {plain(h), plain(h.rpartition(".")[2])} for h in by_role[None]}
+    neutral = [[h for h in ends if _best(ends[h], [pattern])] for pattern in _CAPTION]
+    texts = [h for h in cells if _is_text(cells[h])]
+    # A `reference` that holds catalogue numbers is not meant. A blank `prediction` is.
+    first = [h for h in by_role[own] if h in texts or (predictions and not cells[h])]
+    for group in [first, *(g for g in neutral if {*g} & {*texts}), *neutral, by_role[own]]:
+        if group:
+            return group, all(h in (*group, *by_role[opposite]) for h in prose)
+    unknown = [h for h in texts if h in by_role[None] and not _best([h], [_CREDIT])]
+    return [h for h in unknown if h in prose] or by_role[opposite] or unknown, False
+
+
+def _quoted(headings: Iterable[str | None]) -> str:
+    return some((f"'{heading}'" for heading in headings), 12)
+
+
+def _unclear(table: Table, what: str, tied: list[str], option: str) -> ShowtellError:
+    cause = f"{_quoted(tied)} fit equally" if tied else f"none of {_quoted(table.headings)} fits"
+    return ShowtellError(
+        f"{table.source}: cannot tell which columns hold the {what}: {cause}. Say which with "
+        f"{option}."
+    )

@@ -5,16 +5,17 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from showtell.config.data import SPLITS, Dataset
 from showtell.datasets.captions import read_captions
+from showtell.datasets.columns import Request
 from showtell.datasets.names import Finder, clean_name, list_photos
 from showtell.datasets.published import NEVER_PUBLISHED, Sources, find_published, layouts
 from showtell.datasets.records import Entry, Record, Records
 from showtell.errors import ShowtellError, refuse, some
-from showtell.io.files import read_text
+from showtell.io.text import read_text
 
 
 @dataclass(slots=True)
@@ -34,6 +35,12 @@ class Manifest:
     paths: dict[str, str]  # of the photos that were found
     left_out: int  # images in no split, or with no caption
     whole: int  # items before any `limit`
+    unnamed: int  # photos that the caption files do not name
+
+    @property
+    def packed(self) -> bool:
+        """Whether photos lie inside the caption files."""
+        return any(entry.packed for entry in self.records.images.values())
 
     def check(self, splits: bool = False) -> None:
         refuse(
@@ -76,28 +83,38 @@ def find_sources(name: str, settings: Dataset, downloaded: Sequence[str] = ()) -
 def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ()) -> Manifest:
     """With `images:`, names are paths below those folders; otherwise they are the files' own."""
     sources = find_sources(name, settings, downloaded)
-    records = read_captions(sources.captions)
-    paths = list_photos(settings.images)
+    records = read_captions(sources.captions, Request(settings.columns, settings.encoding))
+    # Without captions, nothing else would tell that photos are missing.
+    tolerated = sources.captions or settings.skip_bad_images
+    paths = list_photos(
+        settings.images, (records.warnings if tolerated else records.problems).append
+    )
     if not sources.captions:
         records.images = {photo: Entry() for photo in paths}
     elif settings.images:
         _rename(records, paths)
     if sources.splits and records.images:
-        _apply_lists(records, sources.splits)
+        _apply_lists(records, sources.splits, settings.encoding)
 
     items = {
         image: Item(image, image if e.id is None else e.id, e.split, e.domain, e.url)
         for image, e in sorted(records.images.items())
     }
-    for image, caption, place in records.captions:
-        if caption:
-            items[image].captions.append(caption)
-        else:
-            records.warnings.append(f"{place}: an empty caption of {image} is dropped")
+    for image, caption, _ in records.captions:
+        items[image].captions += [caption] if caption else []
+    records.warnings += records.dropped
     captioned = any(item.captions for item in items.values())
+    unnamed = [photo for photo in paths if photo not in items]
+    bare = [name for name, item in items.items() if captioned and not item.captions] + unnamed
+    if bare and not records.problems:
+        records.warnings.append(
+            f"{len(bare)} images have no caption, and are left out: {some(bare)}"
+        )
     if not any(item.split for item in items.values()):
+        trained_on = captioned and not settings.train_on
+        splits = _unstated_splits(records) if trained_on else dict.fromkeys(items, "test")
         for item in items.values():
-            item.split = hashed_split(item.name) if captioned and not settings.train_on else "test"
+            item.split = splits[item.name]
     kept = [
         item
         for item in items.values()
@@ -111,7 +128,23 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
         records.problems.append(f"found no images in {some(sources.captions or settings.images)}")
     chosen = limited(kept, settings.limit) if settings.limit else kept
     found = {item.name: paths[item.name] for item in chosen if item.name in paths}
-    return Manifest(chosen, records, found, len(items) - len(kept), len(kept))
+    return Manifest(chosen, records, found, len(items) - len(kept), len(kept), len(unnamed))
+
+
+def _unstated_splits(records: Records) -> dict[str, str]:
+    """As the files' names or folders have them, if they name several; else by hash."""
+    named = {entry.folder_split for entry in records.images.values()}
+    if None in named or len(named) < 2:
+        return {name: hashed_split(name) for name in records.images}
+    lacking = {"val", "test"} - named if "train" in named else set()
+    taken = f"; a tenth of train becomes {some(lacking)}" * bool(lacking)
+    records.warnings.append(f"the splits follow the caption files' names or folders{taken}")
+    return {
+        name: split
+        if entry.folder_split == "train" and (split := hashed_split(name)) in lacking
+        else str(entry.folder_split)
+        for name, entry in records.images.items()
+    }
 
 
 def limited(items: list[Item], limit: int) -> list[Item]:
@@ -134,7 +167,8 @@ def locate_photos(manifest: Manifest, settings: Dataset, downloaded: Sequence[st
     paths = {} if settings.images else list_photos(photo_folders(settings, downloaded))
     finder = Finder(paths)
     for item in manifest.items:
-        found = finder.find(item.name) or finder.find(Path(item.name).name)
+        found = _find(finder, item.name, manifest.records.images[item.name])
+        found = found or finder.find(Path(item.name).name)
         if any(not filecmp.cmp(paths[found[0]], paths[other]) for other in found[1:]):
             manifest.records.problems.append(
                 f"'{item.name}' could be {some(found, 4)}, which differ; under `images:`, name "
@@ -142,6 +176,10 @@ def locate_photos(manifest: Manifest, settings: Dataset, downloaded: Sequence[st
             )
         elif found:
             manifest.paths[item.name] = paths[found[0]]
+
+
+def _find(finder: Finder, name: str, entry: Entry) -> list[str]:
+    return (finder.find(entry.photo) if entry.photo else []) or finder.find(name)
 
 
 def _ambiguous(name: str, found: list[str]) -> str:
@@ -155,18 +193,19 @@ def _rename(records: Records, paths: dict[str, str]) -> None:
     folders: dict[str, str] = {}
     records.images = {}
     for name, entry in given.items():
-        found = finder.find(name)
+        found = _find(finder, name, entry)
         if len(found) > 1:
             records.problems.append(_ambiguous(name, found))
         photo = found[0] if len(found) == 1 else name
         if "/" in name and folders.setdefault(photo, name).casefold() != name.casefold():
             records.problems.append(f"'{name}' and '{folders[photo]}' both match only {photo}")
         names[name] = records.image(photo, f"'{name}'", entry.id, entry.split)
-        records.images[photo].domain, records.images[photo].url = entry.domain, entry.url
+        merged = records.images[photo]
+        records.images[photo] = replace(entry, id=merged.id, split=merged.split)
     records.captions = [Record(names[image], *rest) for image, *rest in records.captions]
 
 
-def _apply_lists(records: Records, lists: dict[str, str]) -> None:
+def _apply_lists(records: Records, lists: dict[str, str], encoding: str | None) -> None:
     """Split lists replace whatever splits the caption files give."""
     for entry in records.images.values():
         entry.split = None
@@ -174,7 +213,8 @@ def _apply_lists(records: Records, lists: dict[str, str]) -> None:
     by_id = {str(entry.id): [name] for name, entry in records.images.items()}
     for split, path in lists.items():
         listed = 0
-        for number, line in enumerate(read_text(Path(path).expanduser()).splitlines(), 1):
+        text = read_text(Path(path).expanduser(), encoding, records.warnings.append)
+        for number, line in enumerate(text.splitlines(), 1):
             place, name = f"{path}, line {number}", clean_name(line.strip('", \t;'))
             if not name or name.startswith("#"):
                 continue

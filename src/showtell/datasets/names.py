@@ -1,11 +1,12 @@
 """Image names: how they are spelled, listed, and matched between files."""
 
+import logging
 import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property
 
 from showtell.errors import ShowtellError
 
@@ -14,6 +15,10 @@ SUFFIXES = "jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|ppm|pgm|jp2|heic|heif"
 _PHOTO = re.compile(rf"\.(?:{SUFFIXES})$", re.IGNORECASE)
 _COCO = re.compile(r"(?:coco_[a-z]+\d+_)?\d{12}\.jpg")  # as named in 2014 or in 2017
 _NUMBER = re.compile(r"(?:coco_[a-z]+\d+_)?0*(\d+)")
+
+Folders = tuple[str, ...]
+
+log = logging.getLogger(__name__)
 
 
 def clean_name(name: str) -> str:
@@ -24,30 +29,45 @@ def is_photo(name: str) -> bool:
     return bool(_PHOTO.search(name))
 
 
-def walk(folder: str) -> Iterator[tuple[str, str]]:
+@cache
+def _warn_once(problem: str) -> None:
+    log.warning("warning: %s", problem)
+
+
+def walk(
+    folder: str, unreadable: Callable[[str], object] = _warn_once
+) -> Iterator[tuple[str, str]]:
     """(name, path) of every file below a folder, but for hidden ones and archivers' clutter."""
     top = os.path.expanduser(folder)
     if not os.path.isdir(top):
         raise ShowtellError(f"{folder}: no such folder. Relative paths start at {os.getcwd()}.")
-    for here, folders, files in os.walk(top, followlinks=True):
-        real = os.path.realpath(here) + os.sep
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith((".", "__MACOSX", "@eaDir"))
-            and not real.startswith(os.path.realpath(os.path.join(here, name)) + os.sep)  # a loop
-        )
-        prefix = os.path.relpath(here, top) + "/"
+
+    def note(error: OSError) -> None:
+        unreadable(f"{error.filename}: this folder cannot be read ({error.strerror})")
+
+    above: dict[str, tuple[str, ...]] = {top: ()}  # the real folders on the way to each
+    for here, folders, files in os.walk(top, onerror=note, followlinks=True):
+        way = (*above.pop(here), os.path.join(os.path.realpath(here), ""))
+        kept = []
+        for name in sorted(folders):
+            real = os.path.join(os.path.realpath(path := os.path.join(here, name)), "")
+            loops = any(passed.startswith(real) for passed in way)
+            if not (loops or name.startswith((".", "__MACOSX", "@eaDir", "lost+found"))):
+                kept.append(name)
+                above[path] = way
+        folders[:], prefix = kept, os.path.relpath(here, top) + "/"
         for file in sorted(files):
             if not file.startswith("."):
                 yield clean_name(prefix + file), os.path.join(here, file)
 
 
-def list_photos(folders: Sequence[str]) -> dict[str, str]:
+def list_photos(
+    folders: Sequence[str], unreadable: Callable[[str], object] = _warn_once
+) -> dict[str, str]:
     """Paths by name. A name that is in two of the folders gains its folder's in front."""
     places = defaultdict(list)
     for folder in dict.fromkeys(folders):
-        for name, path in walk(folder):
+        for name, path in walk(folder, unreadable):
             if is_photo(name):
                 places[name].append(path)
     return {
@@ -62,36 +82,49 @@ class Finder:
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = dict.fromkeys(names)
+        self._ending_in = cache(self._ending_in_anew)
 
     @cached_property
-    def _by_key(self) -> dict[str, list[tuple[str, list[str], str]]]:
+    def _index(self) -> dict[tuple[str, Folders], list[tuple[str, int, str]]]:
+        """By key and by each ending of its folders: a name, its depth and its file name."""
         index = defaultdict(list)
         for name in self.names:
-            folders, key, suffix = _parts(name)
-            index[key].append((name, folders, suffix))
+            folders, key, file = _parts(name)
+            for start in range(len(folders) + 1):
+                index[key, folders[start:]].append((name, len(folders), file))
         return index
+
+    def _ending_in_anew(self, key: str, folders: Folders, file: str, whole: bool) -> list[str]:
+        # Two file names must be the same; a bare id may stand for either.
+        return [
+            name
+            for name, depth, its_file in self._index.get((key, folders), ())
+            if (file == its_file or not (file and its_file))
+            and (depth == len(folders) or not whole)
+        ]
 
     def find(self, wanted: str) -> list[str]:
         """Every name that could be meant; more than one is for the caller to refuse."""
         if wanted in self.names:
             return [wanted]
-        folders, key, suffix = _parts(wanted)
-        fits: dict[int, list[str]] = defaultdict(list)
-        for name, its_folders, its_suffix in self._by_key.get(key, ()):
-            shared = min(len(folders), len(its_folders))
-            same_place = not shared or folders[-shared:] == its_folders[-shared:]
-            # Two file names must be the same; a bare id may stand for either.
-            same_file = not (suffix and its_suffix) or suffix == its_suffix
-            if same_place and same_file:
-                fits[shared].append(name)
-            elif suffix != its_suffix and _COCO.fullmatch(suffix) and _COCO.fullmatch(its_suffix):
-                fits[-1].append(name)  # one photo, which 2017 renamed and may have moved
-        return fits[max(fits)] if fits else []
+        folders, key, file = _parts(wanted)
+        # One path must end in the other. The more folders they share, the better.
+        for start in range(len(folders) + 1):
+            if found := self._ending_in(key, folders[start:], file, start > 0):
+                return found
+        # One photo, which COCO renamed in 2017 and may have moved.
+        same = self._index.get((key, ()), []) if _COCO.fullmatch(file) else []
+        return [name for name, _, other in same if other != file and _COCO.fullmatch(other)]
 
 
-def _parts(name: str) -> tuple[list[str], str, str]:
+def same_file(one: str, other: str) -> bool:
+    """Whether two names could be one photo's, in whichever folders and formats."""
+    return _parts(one)[1] == _parts(other)[1]
+
+
+def _parts(name: str) -> tuple[Folders, str, str]:
     """Its folders, the key that a bare id would have, and its file name if it is one."""
-    *folders, file = name.casefold().split("/")
+    *folders, file = (name.partition("?")[0] if "://" in name else name).casefold().split("/")
     stem = _PHOTO.sub("", file)
     number = _NUMBER.fullmatch(stem)
-    return folders, number[1] if number else stem, file if stem != file else ""
+    return tuple(folders), number[1] if number else stem, file if stem != file else ""

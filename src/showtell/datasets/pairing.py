@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from showtell.datasets.captions import read_captions
-from showtell.datasets.names import Finder
+from showtell.datasets.columns import Request
+from showtell.datasets.names import Finder, is_photo, same_file
 from showtell.datasets.records import Records
 from showtell.errors import ShowtellError, refuse, some
 
@@ -18,37 +19,51 @@ class References(NamedTuple):
         return name if id is None else id
 
 
-def _read(path: Path) -> Records:
-    records = read_captions([path])
+def _read(path: Path, request: Request) -> Records:
+    records = read_captions([path], request)
     refuse(f"{path} has problems", records.problems)
     if not records.captions:
         raise ShowtellError(f"{path}: it holds no captions.")
     return records
 
 
-def read_references(path: Path) -> References:
-    records = _read(path)
+def read_references(path: Path, request: Request) -> References:
+    records = _read(path, request)
+    records.warnings += records.dropped
     captions: dict[str, list[str]] = {name: [] for name in records.images}
     for image, caption, _ in records.captions:
         captions[image] += [caption] if caption else []
     return References(records, {name: texts for name, texts in captions.items() if texts})
 
 
-def read_predictions(path: Path, references: References) -> dict[str, str]:
+def read_predictions(
+    path: Path, references: References, request: Request
+) -> tuple[dict[str, str], Records]:
     """One caption for each of some of the references' names, in the references' order."""
-    records, finder = _read(path), Finder(references.captions)
+    records, finder = _read(path, request), Finder(references.captions)
     by_id = {str(references.id(name)): [name] for name in references.captions}
     found: dict[str, str] = {}
     problems = []
     for image, caption, place in records.captions:
-        names = by_id.get(image) or finder.find(image) or by_id.get(str(records.images[image].id))
+        id = records.images[image].id
+        names = by_id.get(image) or finder.find(image) or by_id.get(str(id))
         if not names:
             problems.append(f"{place}: image {image} has no references")
         elif len(names) > 1:
             problems.append(f"{place}: image {image} could be {some(names, 4)}")
+        elif is_photo(image) and is_photo(names[0]) and not same_file(image, names[0]):
+            problems.append(
+                f"{place}: the file names differ: id {id} is {image} here, but {names[0]} in the "
+                "references. To match by id all the same, name its column with --image-column"
+            )
         elif names[0] in found:
             problems.append(f"{place}: image {image} is repeated")
         else:
             found[names[0]] = caption
     refuse(f"{path} does not match the references", problems, "Give one caption for each image.")
-    return {name: found[name] for name in references.captions if name in found}
+    if all(caption in references.captions[name] for name, caption in found.items()):
+        records.warnings.append(
+            f"{path}: every prediction is one of its image's references. If the wrong column was "
+            "read, name the right one with --prediction-column or --reference-column"
+        )
+    return {name: found[name] for name in references.captions if name in found}, records

@@ -1,19 +1,19 @@
-"""What every caption format is read into."""
+"""Images and their captions, from the chosen columns of any number of tables."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from showtell.datasets.names import clean_name
+from showtell.datasets.cells import captions_in, has_words, without_markers
+from showtell.datasets.columns import SPLIT_NAMES, Choice
+from showtell.datasets.names import clean_name, is_photo
+from showtell.datasets.table import PackedPhoto, Row, Table, cell_text
+from showtell.errors import some
 
 MAX_CAPTION_CHARACTERS = 10_000
-_CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")  # left by exports
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+_FLAGS = ("is_rejected", "is_precanned")  # VizWiz's, whose own scoring leaves such captions out
+_ROUNDED_ID = re.compile(r"\d(\.\d+)?[eE]\+\d+")
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(slots=True)
@@ -23,7 +23,10 @@ class Entry:
     id: int | str | None = None
     split: str | None = None
     domain: str | None = None
-    url: str | None = None
+    url: str | None = None  # to download it from
+    photo: str | None = None  # a surer name for its photo than its own, if there is one
+    packed: bool = False  # its photo lies inside the caption file
+    folder_split: str | None = None  # as its file's name or folder has it
 
 
 class Record(NamedTuple):
@@ -40,12 +43,88 @@ class Records:
     captions: list[Record] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)  # why each empty caption is empty
+    readings: list[str] = field(default_factory=list)  # each file's format and columns
+    has_named_image: bool = False  # some file has the image column that the user named
 
-    def image(self, name: object, place: str, id: object = None, split: object = None) -> str:
-        name = clean_name(cell_text(name))
-        if not name or not _is_whole(name):
-            self.problems.append(f"{place}: no readable image name")
-        entry = self.images.setdefault(name, Entry())
+    def add(self, table: Table, choice: Choice, folder: str = "") -> list[str]:
+        """Returns the names of the table's images, with `folder` in front."""
+        self.has_named_image |= choice.image_was_named
+        self.readings.append(f"{table.source}: {table.format}; {choice}")
+        if choice.doubt:
+            passed = f", not from {some(map(repr, choice.other_texts))}" * bool(choice.other_texts)
+            self.warnings.append(
+                f"{table.source}: read {choice}{passed}; change it with {choice.doubt}"
+            )
+        flags = [flag for flag in _FLAGS if flag in table.headings]
+        names: dict[str, list[str]] = {}  # with the latest list of captions that each had
+        found, flagged = [], 0
+        for row in table.rows:
+            image = self._image_of(row, choice, folder, typed="JSON" in table.format)
+            before = names.setdefault(image, [])
+            cells = [row.cells[heading] for heading in choice.captions if heading in row.cells]
+            if any(str(row.cells.get(flag)).lower() in ("true", "1") for flag in flags):
+                flagged += 1
+            elif cells:
+                texts = [text for cell in cells for text in captions_in(cell) if text] or [""]
+                if len(texts) == 1 or texts != before:  # some files repeat the list in each row
+                    found += [Record(image, text, row.place) for text in texts]
+                names[image] = texts
+            elif not row.listed:
+                self.problems.append(f"{row.place}: it has no {some(map(repr, choice.captions))}")
+        if flagged:
+            self.warnings.append(
+                f"{table.source}: {flagged} rejected or canned captions are left out"
+            )
+        texts, marker = without_markers([record.caption for record in found])
+        if marker:
+            self.warnings.append(
+                f"{table.source}: start and end markers, such as {marker}, are dropped"
+            )
+        for (image, _, place), text in zip(found, texts, strict=True):
+            self._caption(image, text, place)
+        return list(names)
+
+    def _image_of(self, row: Row, choice: Choice, folder: str, typed: bool) -> str:
+        cells = row.cells
+        cell, id, split = cells.get(choice.image), cells.get(choice.id), cells.get(choice.split)  # type: ignore[arg-type]
+        if isinstance(cell, list):
+            if len(cell) > 1:
+                self.problems.append(f"{row.place}: it names {len(cell)} images; give each a row")
+            cell = next(iter(cell), None)
+        name = self._spelled(cell, row.place)
+        if isinstance(cell, int):
+            id = cell
+        elif id is not None and not (typed and isinstance(id, int | str)):
+            id = int(text) if (text := self._spelled(id, row.place)).isdecimal() else text
+        name = folder + name if name else name
+        packed = next((v for v in (cell, *cells.values()) if isinstance(v, PackedPhoto)), None)
+        if packed and self.images.get(name, Entry()).photo not in (None, packed.unpacked):
+            name = packed.unpacked  # another photo has that name, as 0.jpg in each split
+        entry = self.images[name := self.image(name, row.place, id, split)]
+        if packed:
+            entry.photo, entry.packed = packed.unpacked, True
+        elif choice.url and not is_photo(name):
+            entry.photo = cell_text(cells.get(choice.url))
+        if row.listed:
+            entry.domain, entry.url = cells.get("domain"), cells.get("coco_url")
+        return name
+
+    def _spelled(self, value: Any, place: str) -> str:
+        """A name or an id, as it was before a spreadsheet took it for a number."""
+        text = cell_text(value).strip()
+        if "+" in text and _ROUNDED_ID.fullmatch(text):
+            self.problems.append(
+                f"{place}: a spreadsheet has rounded the id to {text}. Export the original again, "
+                "with that column as text"
+            )
+        return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
+
+    def image(self, name: str, place: str, id: object = None, split: object = None) -> str:
+        if not (entry := self.images.get(name)):
+            if not (name := clean_name(name)) or _HALF_CHARACTER.search(name):
+                self.problems.append(f"{place}: no readable image name")
+            entry = self.images.setdefault(name, Entry())
         if isinstance(id, int | str) and id != "":
             if entry.id is not None and str(entry.id) != str(id):
                 self.problems.append(f"{place}: {name} has two ids, {entry.id} and {id}")
@@ -59,27 +138,17 @@ class Records:
                 entry.split = SPLIT_NAMES[given]
         return name
 
-    def caption(self, image: str, value: object, place: str) -> None:
-        text = cell_text(value)
-        if isinstance(value, dict | list):
-            self.problems.append(f"{place}: the caption of {image} is not text")
-        elif len(text) > MAX_CAPTION_CHARACTERS:
+    def _caption(self, image: str, text: str, place: str) -> None:
+        if len(text) > MAX_CAPTION_CHARACTERS:
             self.problems.append(
                 f"{place}: a caption of {len(text):,} characters is past the limit of "
                 f"{MAX_CAPTION_CHARACTERS:,}"
             )
-        elif not _is_whole(text):
+        elif not text.isascii() and _HALF_CHARACTER.search(text):
             self.problems.append(f"{place}: the caption holds half of a character; type it again")
+        elif not has_words(text):
+            what = f"'{text[:40]}' as a" if text else "an empty"
+            self.dropped.append(f"{place}: {what} caption of {image} is dropped")
+            self.captions.append(Record(image, "", place))
         else:
-            text = " ".join(unicodedata.normalize("NFC", _CONTROL.sub("", text)).split())
             self.captions.append(Record(image, text, place))
-
-
-def cell_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():  # spreadsheets keep ids as floats
-        value = int(value)
-    return "" if value is None else str(value)
-
-
-def _is_whole(text: str) -> bool:
-    return text.isascii() or not any("\ud800" <= character <= "\udfff" for character in text)

@@ -24,6 +24,12 @@ _NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 _MULTILINGUAL = {"zh", "ja", "th", "lo", "km", "my", "ko", "vi"}
 
 
+def tokenizer_name(language: str) -> str:
+    if language in _MULTILINGUAL:
+        return "spaCy's multilingual rules (xx), and unspaced scripts by character"
+    return f"spaCy ({language})"
+
+
 def tokenize(captions: Iterable[str], language: str = "en") -> Iterator[list[str]]:
     """spaCy's tokens, lower-cased, without punctuation. Unspaced scripts go by character."""
     import spacy  # here, since decoding runs without it

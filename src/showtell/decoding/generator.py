@@ -1,5 +1,6 @@
 """From a batch of features to captions, for the pipeline and the Python API alike."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 
 from showtell.datasets.words import EOS, UNK, Vocabulary, join
+from showtell.errors import ShowtellError
 from showtell.figures.attention import Style
 from showtell.hardware.kernels import for_inference
 from showtell.model_folder.folder import ModelFolder
@@ -14,7 +16,7 @@ from showtell.model_folder.weights import load_net
 from showtell.nets.protocol import Images, check_steps
 from showtell.nets.vectors import known_vectors
 from showtell.nets.words import FrozenWords
-from showtell.search.beam import Hypothesis, Selector, TopK, beam_search
+from showtell.search.beam import Hypothesis, Selector, TopK, beam_search, images_at_once
 from showtell.search.constraints import Constrained
 from showtell.search.ensemble import Ensemble
 from showtell.search.phrases import RequiredPhrases, says
@@ -79,8 +81,26 @@ class CaptionGenerator:
         needed: int = 0,
     ) -> list[Caption]:
         """Caption a batch, given as each member's [L, D] arrays."""
-        if not (count := len(features[0])):
-            return []
+        beam, required = beam or self.settings.beam, required or [{}] * len(features[0])
+        # The search keeps a beam for each subset of an image's constraints.
+        size = images_at_once(self.device, beam * 2 ** max(map(len, required), default=0))
+        parts = [slice(start, start + size) for start in range(0, len(required), size)]
+        return [
+            caption
+            for part in parts
+            for caption in self._search(
+                [a[part] for a in features], beam, explain, required[part], needed
+            )
+        ]
+
+    def _search(
+        self,
+        features: Sequence[Sequence[np.ndarray]],
+        beam: int,
+        explain: bool,
+        required: Sequence[RequiredPhrases],
+        needed: int,
+    ) -> list[Caption]:
         images = [
             Images.pad(arrays, net.rows).to(self.device)
             for net, arrays in zip(self.nets, features, strict=True)
@@ -88,9 +108,9 @@ class CaptionGenerator:
         found = beam_search(
             Ensemble(self.nets),
             images,
-            count=count,
+            count=len(required),
             device=self.device,
-            beam=beam or self.settings.beam,
+            beam=beam,
             steps=self.steps,
             selector=self._selector(required, needed),
             length_penalty=self.settings.length_penalty,
@@ -98,9 +118,7 @@ class CaptionGenerator:
         )
         return [
             self._caption(best, len(rows[: self.nets[0].rows]), wanted, needed)
-            for (best,), rows, wanted in zip(
-                found, features[0], required or [{}] * count, strict=True
-            )
+            for (best,), rows, wanted in zip(found, features[0], required, strict=True)
         ]
 
     def _selector(self, required: Sequence[RequiredPhrases], needed: int) -> Selector:
@@ -117,6 +135,11 @@ class CaptionGenerator:
     def _caption(
         self, best: Hypothesis, rows: int, wanted: RequiredPhrases, needed: int
     ) -> Caption:
+        if math.isnan(best.log_prob):
+            raise ShowtellError(
+                f"{self.folder.path} gives NaN. Its weights are damaged, or the features are far "
+                "larger than those that it was trained on."
+            )
         kept = [
             i
             for i, word in enumerate(best.ids)

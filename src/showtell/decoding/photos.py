@@ -20,6 +20,7 @@ from showtell.vision.regions import Detector
 from showtell.vision.store import Rows
 
 BATCH = 32
+MAX_BEAMS_AN_IMAGE = 2 * MAX_BEAM  # each forced word doubles them
 
 
 class PhotoCaptioner:
@@ -55,9 +56,13 @@ class PhotoCaptioner:
         """Check a request, and turn the words that it forces into phrases."""
         if beam is not None and not 1 <= beam <= MAX_BEAM:
             raise ShowtellError(f"the beam must be from 1 to {MAX_BEAM}, not {beam}.")
-        names = [must_say] if isinstance(must_say, str) else list(dict.fromkeys(must_say))
+        names = list(dict.fromkeys(must_say))
         if len(names) > MAX_CONSTRAINTS:
             raise ShowtellError(f"at most {MAX_CONSTRAINTS} words can be forced, not {len(names)}.")
+        if (beam or self.generator.settings.beam) * 2 ** len(names) > MAX_BEAMS_AN_IMAGE:
+            raise ShowtellError(
+                f"forcing {len(names)} words limits the beam to {MAX_BEAMS_AN_IMAGE >> len(names)}."
+            )
         phrases = list(tokenize(names, self.folder.card.language)) if names else []
         self._learn(word for phrase in phrases for word in phrase)
         for name, phrase in zip(names, phrases, strict=True):

@@ -9,11 +9,9 @@ from showtell.figures.attention import Style
 from showtell.io.progress import Progress
 from showtell.io.streams import batched, prefetched
 from showtell.model_folder.folder import ModelFolder
+from showtell.search.beam import images_at_once
 from showtell.search.phrases import detected_phrases
 from showtell.vision.store import Store
-
-BEAMS_AT_ONCE = {"cpu": 320, "cuda": 1280}
-CONSTRAINED_STATES = 8  # about; each has a beam of its own
 
 
 def caption_stored(
@@ -39,9 +37,8 @@ def caption_stored(
         return batch, [[store.read(name) for name in batch] for store in stores]
 
     captions: list[Caption] = []
-    beams = settings.beam * (CONSTRAINED_STATES if rule else 1)
     progress, needed = Progress("decoding", len(names), "images"), rule.needed if rule else 0
-    batches = batched(names, max(1, BEAMS_AT_ONCE[device.type] // beams))
+    batches = batched(names, images_at_once(device, settings.beam))
     for batch, features in prefetched(load, batches):
         phrases = [required[name] for name in batch] if rule else ()
         found = generator.generate(features, explain=explain, required=phrases, needed=needed)

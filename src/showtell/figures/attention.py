@@ -74,6 +74,7 @@ def write_figure(
     boxes: np.ndarray,
     style: Style,
     out: Path,
+    comment: str = "",
 ) -> None:
     """The photo, then a panel for each word, as in Show, Attend and Tell."""
     from matplotlib.figure import Figure
@@ -90,5 +91,5 @@ def write_figure(
         axes.set_axis_off()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # scripts the font lacks
-        figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
+        figure.savefig(buffer := io.BytesIO(), format="png", dpi=100, metadata={"Comment": comment})
     write_bytes(out, buffer.getvalue())

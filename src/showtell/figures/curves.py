@@ -20,7 +20,7 @@ def curves(history: list[dict[str, Any]]) -> list[tuple[str, str]]:
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
-    before = {"xe": 0, "scst": sum(entry["stage"] == "xe" for entry in history)}
+    before = {"xe": 0, "scst": max((e["epoch"] for e in history if e["stage"] == "xe"), default=0)}
     pictures = []
     for key, title in _PANELS:
         if not (entries := [entry for entry in history if key in entry]):

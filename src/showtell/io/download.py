@@ -61,7 +61,7 @@ def download(url: str, target: Path, sha256: str = "") -> Path:
     if sha256 and not file_digest(target).startswith(sha256.lower()):
         raise ShowtellError(
             f"{target}: its SHA-256 is not {sha256}…, so it is damaged or another file. "
-            f"Delete it and run again, or {by_hand}."
+            f"Move it away and run again, or {by_hand}."
         )
     return target
 
@@ -154,5 +154,5 @@ def unpack(archive: Path, folder: Path, only: tuple[str, ...] = ("",)) -> Path:
                 zipped.extract(name, draft)
                 progress.advance()
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise ShowtellError(f"{archive}: damaged ({error}). Delete it and run again.") from None
+        raise ShowtellError(f"{archive}: damaged ({error}). Move it away and run again.") from None
     return folder

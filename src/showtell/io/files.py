@@ -1,4 +1,4 @@
-"""Reading text, atomic writes, digests and locks."""
+"""Atomic writes, digests, and where things lie."""
 
 import hashlib
 import json
@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import platformdirs
 
 from showtell.errors import ShowtellError
@@ -18,34 +17,24 @@ from showtell.errors import ShowtellError
 PACKAGE = Path(__file__).parents[1]
 LAUNCHER = str(PACKAGE / "__main__.py")
 DRAFTS = ".*.draft"  # what `atomic` leaves behind if it is killed
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_TEXT_BYTES = 1 << 30  # Karpathy's COCO file has 144 MB
 
 
 def check_size(path: Path, limit: int = MAX_TEXT_BYTES) -> None:
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise ShowtellError(f"{path}: no such file. Relative paths start at {Path.cwd()}.")
     if (size := path.stat().st_size) > limit:
         raise ShowtellError(f"{path}: {size >> 20} MB is past the limit of {limit >> 20} MB.")
-
-
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """A user's file as text, whichever of the usual encodings it was saved in."""
-    check_size(path, limit)
-    found = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=99)
-    # Its own ranking can put Windows-1252 above valid UTF-8 that mixes scripts.
-    best = min(found, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if best is None or (best.encoding == "cp1252" and best.chaos > 0.2):
-        raise ShowtellError(f"{path}: this is not text in a known encoding. Save it as UTF-8.")
-    return str(best)
 
 
 def read_json(path: Path) -> Any:
     """A JSON file that showtell wrote."""
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ShowtellError(f"{path}: damaged ({error}). Delete it and build it again.") from None
+    except (ValueError, RecursionError) as error:
+        ours = path.parts[0] in ("work", ".snakemake")
+        remedy = "Delete it and run again" if ours else "Restore it from a copy, or build it again"
+        raise ShowtellError(f"{path}: damaged ({error}). {remedy}.") from None
 
 
 def remove(path: Path) -> None:

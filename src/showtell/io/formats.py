@@ -1,6 +1,7 @@
 """The four formats that users store, each with its own number and migrations."""
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,10 @@ class Format(NamedTuple):
     def upgrade(self, stored: Any, path: Path) -> Any:
         """A mapping that was read from `path`, in today's format. The file is left as it is."""
         found: Any = stored.get("format") if isinstance(stored, dict) else None
+        if not isinstance(found, Integral):
+            raise ShowtellError(
+                f"{path}: it has no format number, so is none of showtell's {self.name}."
+            )
         if found not in range(1, self.number + 1):
             raise ShowtellError(
                 f"{path}: it has format {found}, and this showtell reads {self.name} up to format "

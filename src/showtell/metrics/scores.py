@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from showtell.datasets.words import has_unspaced
+from showtell.datasets.words import has_unspaced, tokenizer_name
 from showtell.hardware.machine import usable_cpus
 from showtell.io.formats import REPORT
 from showtell.metrics.diagnostics import diagnose
@@ -105,9 +105,10 @@ def score(
     metrics: Collection[str],
     language: str = "en",
     threads: int = 0,
+    tokenized: bool = False,
 ) -> Scores:
     """Score raw captions against their images' raw references."""
-    scores = _tokenised(captions, references, language)
+    scores = _tokenised(captions, references, language, tokenized)
     for key, _ in REPORTED.values():
         if key not in metrics:
             scores.unavailable[key] = f"It was not asked for. Add `{key}` to the metrics."
@@ -140,18 +141,25 @@ def score(
             f"CIDEr means nothing on so few images ({len(captions)}): it weighs each word by "
             "how rare it is among them."
         )
+    if "cider" in wanted and len({*map(frozenset, scores.references)}) == 1 < len(captions):
+        scores.warnings.append(
+            "CIDEr is 0 because all the images have the same references: it gives no weight to "
+            "words that every image has."
+        )
     if empty := scores.captions.count(""):
         scores.warnings.append(f"{empty} captions are empty, and score 0.")
     return scores
 
 
 def _tokenised(
-    captions: Sequence[str], references: Sequence[Sequence[str]], language: str
+    captions: Sequence[str], references: Sequence[Sequence[str]], language: str, tokenized: bool
 ) -> Scores:
     texts = [*(text for group in references for text in group), *captions]
     warnings, failure = [], ""
-    if language != "en":
-        tokenizer, tokens = f"spaCy ({language})", plain_tokens(texts, language)
+    if tokenized:  # a metric that needs Java finds out by itself whether there is any
+        tokenizer, tokens = "none: split at spaces", texts
+    elif language != "en":
+        tokenizer, tokens = tokenizer_name(language), plain_tokens(texts, language)
     else:
         try:
             java_version()
@@ -163,7 +171,7 @@ def _tokenised(
                 "Tokenised without Java, so scores may differ slightly from published ones. "
                 + failure
             )
-    if language == "en" and any(map(has_unspaced, texts)):
+    if language == "en" and not tokenized and any(map(has_unspaced, texts)):
         warnings.append("Some captions are not English but were scored as such. Set the language.")
     rest = iter(tokens)
     groups = [list(islice(rest, len(group))) for group in references]

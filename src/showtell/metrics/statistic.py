@@ -23,7 +23,6 @@ class Statistic(NamedTuple):
         return self.combine(self.counts)
 
     def _resampled(self, seed: int) -> np.ndarray:
-        """One seed draws the same images for every metric and system."""
         rng, images = np.random.default_rng(seed), len(self.counts)
         sums = []
         for _ in range(RESAMPLES // _CHUNK):
@@ -35,10 +34,12 @@ class Statistic(NamedTuple):
 
     def interval(self, seed: int = 0) -> list[float]:
         """95%, by the percentile bootstrap over images."""
-        return np.quantile(self._resampled(seed), [0.025, 0.975]).tolist()
+        (ordered,) = _in_a_fixed_order(self)
+        return np.quantile(ordered._resampled(seed), [0.025, 0.975]).tolist()
 
     def against(self, baseline: "Statistic", seed: int = 0) -> dict[str, Any]:
         """The difference, its interval, and a two-sided p by swapping the systems' captions."""
+        self, baseline = _in_a_fixed_order(self, baseline)
         observed = self.value - baseline.value
         rng, gap = np.random.default_rng(seed), baseline.counts - self.counts
         extreme = 0
@@ -55,6 +56,12 @@ class Statistic(NamedTuple):
             "interval": np.quantile(differences, [0.025, 0.975]).tolist(),
             "p": float((extreme + 1) / (SHUFFLES + 1)),
         }
+
+
+def _in_a_fixed_order(*paired: Statistic) -> list[Statistic]:
+    """By their counts, so that what is drawn depends on no file's order or names."""
+    order = np.lexsort(np.hstack([one.counts for one in paired]).round(9).T)
+    return [one._replace(counts=one.counts[order]) for one in paired]
 
 
 def over_seeds(runs: Sequence[Statistic]) -> Statistic:

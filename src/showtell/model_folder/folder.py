@@ -1,10 +1,13 @@
-"""Model folders: model.json, vocabulary.json, history.json and weights.safetensors.
+"""Model folders: model.json, vocabulary.json, history.json, weights.safetensors and digests.json.
 
 An ensemble has no weights of its own, but a model folder for each member under members/.
 """
 
+import hashlib
 import logging
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +18,15 @@ from showtell.config.model import Model
 from showtell.config.section import Section, explain
 from showtell.datasets.words import Vocabulary
 from showtell.errors import ShowtellError, listing, some
-from showtell.io.files import atomic, publish, read_json, write_bytes, write_json
+from showtell.io.files import (
+    atomic,
+    digest,
+    file_digest,
+    publish,
+    read_json,
+    write_bytes,
+    write_json,
+)
 from showtell.io.formats import MODEL
 from showtell.pretrained.locate import locate_pinned, weights_digest
 from showtell.vision.identity import ExtractorId
@@ -23,6 +34,8 @@ from showtell.vision.store import Store
 
 CARD = "model.json"
 WEIGHTS = "weights.safetensors"
+WORDS = "vocabulary.json"
+DIGESTS = "digests.json"  # older folders have none
 
 log = logging.getLogger(__name__)
 
@@ -69,22 +82,34 @@ class ModelFolder:
 
     @classmethod
     def open(cls, path: str | Path) -> "ModelFolder":
-        path = Path(path).expanduser()
-        if not (path / CARD).is_file():
+        path = Path(os.path.expanduser(path))
+        if not os.path.isfile(path / CARD):
             raise ShowtellError(
                 f"{path}: not a model folder, as it has no {CARD}. Trained ones lie in models/; "
                 "`showtell import-m2` makes one from the M2 authors' checkpoint."
             )
         stored = MODEL.upgrade(read_json(path / CARD), path)
-        network = stored.get("settings", {}).get("network") or {}
-        if network.get("unmasked") and not network.get("rows"):  # so 0.1.0 wrote it for a backbone
-            network["unmasked"] = False
+        with suppress(KeyError, TypeError):
+            if not (network := stored["settings"]["network"])["rows"] and network["unmasked"]:
+                network["unmasked"] = False  # so 0.1.0 wrote it for a backbone
         try:
             card = Card.model_validate(stored)
         except ValidationError as error:
             raise ShowtellError(listing(f"{path / CARD}", explain(error, Card, ""))) from None
-        words = read_json(path / "vocabulary.json")
+        if lacking := [n for n in (WORDS, "history.json") if not (path / n).is_file()]:
+            raise ShowtellError(f"{path}: it lacks {some(lacking)}. Copy the whole model folder.")
+        words = read_json(path / WORDS)
+        _check(path, WORDS, digest(words))
+        if not (isinstance(words, list) and Vocabulary(map(str, words)).words == words):
+            raise ShowtellError(f"{path / WORDS}: damaged. Restore it from a copy.")
         return cls(path, card, Vocabulary(words), read_json(path / "history.json"))
+
+    def weights_digest(self) -> str:
+        """Refuses weights that are not those that were saved."""
+        if not (self.path / WEIGHTS).is_file():
+            raise ShowtellError(f"{self.path}: it lacks {WEIGHTS}. Copy the whole model folder.")
+        _check(self.path, WEIGHTS, found := file_digest(self.path / WEIGHTS))
+        return found
 
     def networks(self) -> list["ModelFolder"]:
         """The folders that hold weights: this one, or an ensemble's members."""
@@ -100,14 +125,18 @@ class ModelFolder:
         with atomic(out) as draft:
             card = self.card.model_copy(update={"members": len(members)})
             write_json(draft / CARD, card.model_dump(mode="json"), indent=1)
-            write_json(draft / "vocabulary.json", self.vocabulary.words, indent=0)
+            write_json(draft / WORDS, self.vocabulary.words, indent=0)
             write_json(draft / "history.json", self.history, indent=1)
             for i, member in enumerate(members):
                 member.save(draft / "members" / str(i))
+            digests = {WORDS: digest(self.vocabulary.words)}
             if weights is not None:
                 write_bytes(draft / WEIGHTS, weights)
+                digests[WEIGHTS] = hashlib.sha256(weights).hexdigest()
             elif not members:
+                digests[WEIGHTS] = self.weights_digest()
                 publish(self.path / WEIGHTS, draft / WEIGHTS)
+            write_json(draft / DIGESTS, digests, indent=1)
 
     def word_vectors(self) -> Path:
         source, sha256 = str(self.card.vectors_source), self.card.vectors_sha256
@@ -133,6 +162,15 @@ class ModelFolder:
                 "warning: %s was trained on %s; of %s only the width can be checked",
                 *(self.path, own, extractor),
             )
+
+
+def _check(folder: Path, name: str, found: str) -> None:
+    saved = read_json(folder / DIGESTS) if (folder / DIGESTS).exists() else {name: found}
+    if not isinstance(saved, dict) or saved.get(name) != found:
+        raise ShowtellError(
+            f"{folder / name}: damaged or changed since the model was saved. Restore it from a "
+            f"copy, or build the model again. If you changed it on purpose, move {DIGESTS} away."
+        )
 
 
 def check_same_words(vocabularies: Mapping[str, Vocabulary]) -> None:

@@ -18,7 +18,12 @@ def new_net(card: Card, words: int, glimpse: str = "expectation") -> Network:
 
 def load_net(folder: ModelFolder, glimpse: str = "expectation") -> Network:
     net, path = new_net(folder.card, len(folder.vocabulary), glimpse), folder.path / WEIGHTS
-    fill(net, read_weights(path), path, "the network in its model.json")
+    folder.weights_digest()
+    fill(net, weights := read_weights(path), path, "the network in its model.json")
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise ShowtellError(
+            f"{path}: damaged, as it holds NaN or infinity. Restore it from a copy."
+        )
     return net
 
 

@@ -35,6 +35,14 @@ def scenes(catalog: Catalog, dataset: str) -> Job:
 
 
 @cache
+def unpack(catalog: Catalog, dataset: str) -> Job:
+    files = catalog.dataset(dataset).captions
+    job = Job("unpack", "unpack", {"dataset": dataset}, options={"files": files}, fills_folder=True)
+    job.sources[f"{dataset}: packed photos"] = ["files", files]
+    return job
+
+
+@cache
 def downloads(catalog: Catalog, name: str, holding: str) -> list[Job]:
     """Those that bring a data set's captions or photos, unless the user has them."""
     dataset = catalog.dataset(name)
@@ -47,6 +55,8 @@ def downloads(catalog: Catalog, name: str, holding: str) -> list[Job]:
         return []
     if dataset.scenes:
         return [scenes(catalog, name)]
+    if holding == "photos" and dataset.captions and _has_packed_photos(catalog, name):
+        return [unpack(catalog, name)]
     if dataset.photo_urls and holding == "photos":
         return [download_photos(catalog, name)]
     wanted = [key for key, file in dataset.downloads.items() if file.holds == holding]
@@ -55,19 +65,16 @@ def downloads(catalog: Catalog, name: str, holding: str) -> list[Job]:
     return [download(catalog, "datasets", owner, key) for key in wanted]
 
 
+def _has_packed_photos(catalog: Catalog, name: str) -> bool:
+    with suppress(ShowtellError):  # a set's problems are told by its own jobs
+        return scan(catalog, name).get("packed", False)
+    return False
+
+
 def _scan_arguments(catalog: Catalog, name: str, fetched: list[Job]) -> list[Any]:
-    keys = (
-        "images",
-        "captions",
-        "splits",
-        "root",
-        "layout",
-        "train_on",
-        "scenes",
-        "downloads",
-        "limit",
-    )
-    return [name, catalog.dataset(name).only(*keys), contents([job.out for job in fetched])]
+    keys = "images captions columns encoding splits root layout train_on scenes downloads limit"
+    own = catalog.dataset(name).only(*keys.split(), "skip_bad_images")
+    return [name, own, contents([job.out for job in fetched])]
 
 
 @cache

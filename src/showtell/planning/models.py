@@ -79,6 +79,9 @@ def _same_features(catalog: Catalog, dataset: str, own: Model) -> list[Job]:
 
 def _run(catalog: Catalog, dataset: str, name: str, own: Model) -> Job:
     """The model's last training stage."""
+    if own.train.length_penalty is None:
+        train = own.train.model_copy(update=own.decode.only("length_penalty"))
+        own = own.model_copy(update={"train": train})
     where = {"dataset": dataset, "seed": own.seed}
     store = features.store(catalog, dataset, str(own.extractor))
     inputs: dict[str, Any] = {"tokens": tokens(catalog, dataset, own), "features": store}

@@ -2,25 +2,47 @@
 
 import json
 import shlex
+import signal
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import snakemake.jobs
+import snakemake.logging
 from snakemake.persistence import FileBackupMixin as Backups
 
 from showtell.cache.jobs import Job
 from showtell.cache.paths import MEMO, output
 from showtell.config.catalog import Catalog
+from showtell.config.layers import merge, read_settings
 from showtell.errors import exit_on_error
 from showtell.io.files import LAUNCHER, digest, read_json, write_json
 from showtell.io.locks import lock_folder
-from showtell.io.progress import start_logging
+from showtell.io.progress import log, start_logging
 from showtell.planning import checks, slurm
 from showtell.planning.plan import Plan
 from showtell.planning.rehearsal import estimate_full_runs
 from showtell.planning.resources import Resources
+
+
+def _as_typed(config: Mapping[str, Any], workflow: Any) -> Mapping[str, Any]:
+    """Snakemake has read `--configfile` too, but has made false of `no` and 1.1 of `1.10`."""
+    given = workflow.config_settings
+    merged: dict[str, Any] = {}
+    for path in given.configfiles:
+        if path.suffix == ".json" or b"__use_yte__" in path.read_bytes():
+            return config
+        merged = merge(merged, read_settings(path))
+    return merge(merged, given.config or {})
+
+
+def _interrupt(*_: object) -> None:
+    """Snakemake would report each job that Ctrl-C has ended as a failure."""
+    snakemake.logging.logger.disabled = True
+    log.warning("interrupted; the same command goes on from what is saved")
+    raise KeyboardInterrupt
 
 
 class Scheduler:
@@ -30,7 +52,10 @@ class Scheduler:
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
         start_logging()
         self.asked: set[str] = set()  # the command's rules and files, before stale jobs join them
-        self.workflow, self.plan = workflow, Plan(Catalog.here(config), self._is_forced)
+        self.workflow, self.plan = (
+            workflow,
+            Plan(Catalog.here(_as_typed(config, workflow)), self._is_forced),
+        )
         self.resources = Resources(self.plan.catalog, workflow)
         self.in_conda = "CONDA" in (m.name for m in workflow.deployment_settings.deployment_method)
         # Stages replace their outputs atomically, so a failed job needs no copy to go back to.
@@ -93,6 +118,9 @@ class Scheduler:
     @exit_on_error()
     def start(self) -> None:
         self.lock = lock_folder()
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            with suppress(ValueError):  # a program may run Snakemake in a thread
+                signal.signal(signal.SIGINT, _interrupt)
         outputs = {Path(job.output[0]) for job in self.workflow.dag.needrun_jobs() if job.output}
         if not self.workflow.touch:
             due = [self.plan.jobs[out] for out in outputs]

@@ -10,7 +10,7 @@ from showtell.cache.jobs import Source
 from showtell.cache.paths import MEMO
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest, find_sources, locate_photos, photo_folders
-from showtell.datasets.names import list_photos, walk
+from showtell.datasets.names import is_photo, list_photos, walk
 from showtell.errors import ShowtellError
 from showtell.io.files import digest, read_json, write_json
 from showtell.metrics.java import JavaError, java_version
@@ -43,9 +43,11 @@ def scan(name: str, settings: dict[str, Any], downloaded: list[str]) -> dict[str
     photos = [*list_photos(photo_folders(dataset, downloaded)).values()]
     # In a folder, captions lie beside the photos, which need not be read for them.
     folders = [path for path in captions if Path(path).expanduser().is_dir()]
-    texts = [path for top in folders for name, path in walk(top) if name.lower().endswith(".txt")]
+    inside = [path for top in folders for _, path in walk(top)]
+    texts = [path for path in inside if not is_photo(path)]
     texts += map(os.path.expanduser, [*captions, *lists.values()])
-    key = digest([code_digest(), settings, photos, texts, file_digests(texts, ["texts", name])])
+    read = file_digests(texts, ["texts", name])
+    key = digest([code_digest(), settings, photos, inside, texts, read])
     memo = MEMO / f"{digest([name, downloaded])}.json"
     if memo.exists() and (found := read_json(memo))["key"] == key:
         return found
@@ -59,6 +61,7 @@ def scan(name: str, settings: dict[str, Any], downloaded: list[str]) -> dict[str
         "names": digest([item[:2] for item in items]),
         "paths": {i.name: manifest.paths.get(i.name, "") for i in manifest.items},
         "whole": manifest.whole,
+        "packed": manifest.packed,
         "captioned": any(item.captions for item in manifest.items),
     }
     with suppress(OSError, UnicodeError):  # the photos stage names a path that is not UTF-8

@@ -11,6 +11,12 @@ from showtell.datasets.words import BOS, EOS, PAD, UNK
 from showtell.nets.protocol import Decoder, follow
 
 CUDA_CHECK_INTERVAL = 4  # asking a GPU whether it is finished stalls it
+BEAMS_AT_ONCE = {"cpu": 320, "cuda": 1280}
+
+
+def images_at_once(device: torch.device, beams: int) -> int:
+    """A search's memory grows with the beams in its batch."""
+    return max(1, BEAMS_AT_ONCE[device.type] // beams)
 
 
 class Hypothesis(NamedTuple):

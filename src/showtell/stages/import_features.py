@@ -43,6 +43,7 @@ def run(
     places: dict[str, str] = {}
     damaged: dict[str, str] = {}  # forgiven if an intact repeat turns up
     problems: list[str] = []
+    repeats: list[str] = []
 
     def intact() -> Iterator[tuple[str, Rows]]:
         progress, width = Progress("importing", len(items), "images"), None
@@ -69,7 +70,7 @@ def run(
                 if digest != digests[name]:
                     problems.append(f"{repeat}, with other values; keep one of them")
                 else:
-                    log.warning("warning: %s", repeat)
+                    repeats.append(repeat)
                 continue
             digests[name], places[name] = digest, entry.place
             progress.advance()
@@ -77,6 +78,8 @@ def run(
                 yield digest, rows
 
     cache.add(intact())
+    if repeats:
+        log.warning(listing("warning", repeats))
     if mended := [line for name, line in damaged.items() if name in digests]:
         log.warning(listing("warning: an intact repeat is used in place of", mended))
     bad = [

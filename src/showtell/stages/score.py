@@ -7,10 +7,10 @@ from typing import Any
 from showtell import __version__
 from showtell.config.choices import Metric
 from showtell.errors import some
-from showtell.io.files import file_digest, read_json, write_arrays, write_json
+from showtell.io.files import read_json, write_arrays, write_json
 from showtell.metrics.scores import score
 from showtell.metrics.tokens import plain_tokens
-from showtell.model_folder.folder import WEIGHTS, ModelFolder
+from showtell.model_folder.folder import ModelFolder
 from showtell.vision.identity import PUBLISHED
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def _provenance(folder: ModelFolder) -> dict[str, Any]:
         {
             "settings": network.card.settings.model_dump(mode="json"),
             "extractor": network.card.extractor.model_dump(),
-            "weights_sha256": file_digest(network.path / WEIGHTS),
+            "weights_sha256": network.weights_digest(),
             "vocabulary": len(network.vocabulary),
         }
         for network in folder.networks()

@@ -14,7 +14,7 @@ from showtell.datasets.words import Vocabulary
 from showtell.errors import ShowtellError
 from showtell.hardware.kernels import for_training
 from showtell.io.files import digest, file_digest, read_json
-from showtell.model_folder.folder import WEIGHTS, Card, ModelFolder
+from showtell.model_folder.folder import Card, ModelFolder
 from showtell.model_folder.weights import load_net, new_net
 from showtell.nets.protocol import Network
 from showtell.nets.vectors import vector_table
@@ -54,7 +54,7 @@ def xe(
     inputs = run_key("train.xe", **inputs, seed=seed, network=network, train=settings.train)
     if origin:
         origin.check_features(store.extractor, store.width)
-        inputs["init_from"] = file_digest(origin.path / WEIGHTS)
+        inputs["init_from"] = origin.weights_digest()
         network = origin.card.settings.network
         pinned = origin.card.only("vectors_source", "vectors_sha256", "vectors_commit")
     elif pinned:
@@ -123,7 +123,9 @@ def scst(
 ) -> None:
     corpus, store, folder = Corpus(**read_json(tokens)), Store(features), ModelFolder.open(origin)
     inputs, card = _content(corpus, tokens, store), folder.card.with_settings(scst=settings)
-    inputs = run_key("train.scst", **inputs, scst=settings, xe=file_digest(origin / WEIGHTS))
+    inputs = run_key("train.scst", **inputs, scst=settings, xe=folder.weights_digest())
+    search = card.settings.train.beam, card.settings.train.length_penalty or 0
+    inputs |= {"validation": search} if search != (settings.beam, 0) else {}
 
     def begin(claimed: torch.device) -> tuple[Network, Phase, ModelFolder]:
         net = for_training(load_net(folder), claimed)

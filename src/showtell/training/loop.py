@@ -1,7 +1,6 @@
 """The one training loop. Killed at any moment, it goes on to the very same weights."""
 
 import copy
-import io
 import logging
 import math
 import signal
@@ -18,14 +17,12 @@ from torch import Tensor, nn
 from showtell.cache.attempts import note_saved_work
 from showtell.errors import ShowtellError, Stopped
 from showtell.hardware.kernels import for_inference, mixed_precision
-from showtell.io.files import write_bytes
-from showtell.io.formats import STATE
 from showtell.io.progress import Progress
 from showtell.io.streams import prefetched
 from showtell.nets.protocol import Network
-from showtell.pretrained.pickles import read_checkpoint
 from showtell.training.batches import Batcher, Indices
 from showtell.training.objectives import Batch
+from showtell.training.state import read_state, write_state
 
 CHECK_STEPS = 50  # losses are read this seldom, since reading one stalls a GPU
 COLLAPSE = 0.25  # of the best mean reward so far
@@ -54,6 +51,7 @@ class Phase:
     precision: str
     average: float
     clip: float | None = None
+    starts_trained: bool = False  # then the weights that it starts from are the ones to beat
 
 
 @dataclass
@@ -82,10 +80,10 @@ class Trainer:
     def run(self) -> None:
         """Train to the end. `best` then holds the weights that scored best on validation."""
         phase = self.phase
-        if self.state_file.exists():
-            self._restore()
-        elif phase.stage == "scst":
-            self._validate()  # the weights that it starts from are the ones to beat
+        if state := read_state(self.state_file):
+            self._restore(state)
+        elif phase.starts_trained:
+            self._validate()
         left = phase.epochs * len(phase.batcher) - self.at.step
         progress = Progress(phase.stage, left, "steps at most" if phase.patience else "steps")
         # On a CPU the cores are busy with the network, and one reader keeps up with it.
@@ -105,6 +103,11 @@ class Trainer:
                 self.at.epoch += 1
                 self._validate()
                 self._save()
+        first, *later = self.at.history
+        if first["epoch"] == 0 and all(one[phase.select_by] < self.at.best_score for one in later):
+            log.warning(
+                "warning: no %s epoch beat the weights that it began with; they stay", phase.stage
+            )
 
     def step(self, batch: Batch) -> None:
         phase = self.phase
@@ -171,20 +174,17 @@ class Trainer:
         self._read_losses()
         cuda = torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None
         state = {name: part.state_dict() for name, part in self._parts().items()} | {
-            "format": STATE.number,
             "position": asdict(self.at),
             "best": self.best,
             "random": {"cpu": torch.get_rng_state(), "cuda": cuda},
         }
-        torch.save(state, buffer := io.BytesIO())  # its own writer hides why a write failed
-        write_bytes(self.state_file, buffer.getvalue())
+        write_state(self.state_file, state)
         note_saved_work()
         self.saved = time.monotonic()
         if self.told_to_stop:
             raise Stopped(f"told to stop; step {self.at.step} is saved, and a rerun goes on.")
 
-    def _restore(self) -> None:
-        state = STATE.upgrade(read_checkpoint(self.state_file), self.state_file)
+    def _restore(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
         self.at, self.best = Position(**state["position"]), state["best"]

@@ -13,23 +13,19 @@ from showtell.metrics.cider import CiderD
 from showtell.metrics.ngrams import bleu, bleu_counts
 from showtell.model_folder.folder import Card
 from showtell.nets.protocol import Captions, Images, Network, check_steps
-from showtell.search.beam import beam_search
+from showtell.search.beam import beam_search, images_at_once
 from showtell.training.batches import Batcher, Corpus, Indices
 from showtell.training.loop import Phase
 from showtell.training.objectives import Batch, CrossEntropy, HardAttention, SelfCritical
 from showtell.training.schedule import learning_rate, make_optimizer
 from showtell.vision.store import Store
 
-VALIDATION_BATCH = 64
-
 
 def cross_entropy(net: Network, card: Card, corpus: Corpus, store: Store) -> Phase:
     settings, hard = card.settings.train, net.hard_attention
     check_steps(net, card.steps("auto"), "text.max_words")
     load = _loader(net, corpus, store, settings.samples if hard else 1)
-    validate = _validator(
-        corpus, store, settings.beam, card.steps("auto"), settings.select_by == "bleu"
-    )
+    validate = _validator(corpus, store, settings, card.steps("auto"), settings.select_by == "bleu")
     batcher = Batcher(corpus, store.index, settings.batching, settings.batch, card.settings.seed)
     epochs = epoch_count(settings.epochs, len(batcher))
     objective = (HardAttention if hard else CrossEntropy)(settings)
@@ -47,6 +43,7 @@ def cross_entropy(net: Network, card: Card, corpus: Corpus, store: Store) -> Pha
         precision=settings.precision,
         average=settings.average,
         clip=settings.clip,
+        starts_trained=bool(card.settings.init_from),
     )
 
 
@@ -63,12 +60,13 @@ def self_critical(net: Network, card: Card, corpus: Corpus, store: Store) -> Pha
         load=_loader(net, corpus, store, copies=1 if settings.cross_entropy else 0),
         optimizer=make_optimizer(net, descent),
         rate=learning_rate(descent, settings.epochs * len(batcher), width=1),
-        validate=_validator(corpus, store, settings.beam, steps),
+        validate=_validator(corpus, store, card.settings.train, steps),
         select_by="cider",
         epochs=settings.epochs,
         patience=settings.patience,
         precision=settings.precision,
         average=settings.average,
+        starts_trained=True,
     )
 
 
@@ -97,17 +95,19 @@ def _present(names: list[str], store: Store, split: str) -> list[str]:
 
 
 def _validator(
-    corpus: Corpus, store: Store, beam: int, steps: int, with_bleu: bool = False
+    corpus: Corpus, store: Store, settings: Train, steps: int, with_bleu: bool = False
 ) -> Callable[[Network], dict[str, float]]:
     names, vocabulary = _present(corpus.validation, store, "val"), Vocabulary(corpus.words)
     references = [[reference.split() for reference in corpus.references[name]] for name in names]
-    cider = CiderD(references)
+    cider, penalty = CiderD(references), settings.length_penalty or 0
+    search = partial(beam_search, beam=settings.beam, steps=steps, length_penalty=penalty)
 
     def validate(net: Network) -> dict[str, float]:
         captions = []
-        for images in prefetched(partial(_images, net, store), batched(names, VALIDATION_BATCH)):
-            count, device = len(images.mask), images.mask.device
-            found = beam_search(net, images, count=count, device=device, beam=beam, steps=steps)
+        device = next(net.parameters()).device
+        batches = batched(names, images_at_once(device, settings.beam))
+        for images in prefetched(partial(_images, net, store), batches):
+            found = search(net, images, count=len(images.mask), device=device)
             captions += [vocabulary.decode(i for i in best.ids if i != EOS) for (best,) in found]
         pairs = list(zip(captions, references, strict=True))
         scores = {"cider": sum(cider.scores([c], refs)[0] for c, refs in pairs) / len(pairs)}

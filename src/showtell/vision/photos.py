@@ -51,7 +51,22 @@ def check_photo(path: Path) -> None:
 def load_photo(photo: Photo) -> Image.Image:
     """The upright RGB picture that a viewer shows."""
     if isinstance(photo, Image.Image):
-        return _as_shown(photo)
+        try:
+            if not 0 < photo.width * photo.height <= MAX_PIXELS:
+                raise ValueError(f"it must have from 1 to {MAX_PIXELS:,} pixels")
+            return _as_shown(photo)
+        except (
+            OSError,
+            SyntaxError,
+            ValueError,
+            EOFError,
+            AssertionError,
+            AttributeError,
+        ) as error:
+            cause = str(error) or "its file has been closed"
+            raise ShowtellError(
+                f"a PIL image of size {photo.size} cannot be read: {cause}"
+            ) from None
     with _opened(Path(photo)) as image:
         return _as_shown(image)
 

@@ -38,7 +38,7 @@ class Store:
             self.offsets: list[int] = stored["offsets"][:].tolist()
         except (OSError, KeyError, ValidationError) as error:
             raise ShowtellError(
-                f"{path}: not a whole feature store ({error}). Delete it and build it again."
+                f"{path}: not a whole feature store ({error}). Copy or build it again."
             ) from None
         self.rows_key: str | None = stored.get("rows")
         # Of each image's rows. Empty for rows that were extracted before there were any.

@@ -1,0 +1,150 @@
+"""From lines of cells to a table: finding the header, and mending rows that have one reading."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from showtell.datasets.columns import (
+    BARE_ID,
+    FILE,
+    URL,
+    Request,
+    choose,
+    is_file_or_url,
+    is_header,
+    mostly,
+)
+from showtell.datasets.names import SUFFIXES
+from showtell.datasets.table import SAMPLE, Row, Table
+from showtell.errors import ShowtellError
+
+_NAME_THEN_SPACE = re.compile(
+    rf"(.+?\.(?:{SUFFIXES})(?:\.\d)?(?:#\w+)*|\S+#\d+) +(.+)", re.I | re.S
+)
+
+
+class Line(NamedTuple):
+    number: int
+    cells: list[str]  # never ends in an empty one
+
+
+def as_lines(number: int, cells: list[str]) -> Iterator[Line]:
+    """None if it is blank."""
+    while cells and not cells[-1].strip():
+        cells.pop()
+    if cells:
+        yield Line(number, cells)
+
+
+def tabulate(lines: list[Line], table: Table, request: Request, delimiter: str = "") -> Table:
+    lines = [line for line in lines if not _is_comment(line.cells)]
+    header, start = _header([_unglue(line.cells) for line in lines[:SAMPLE]], request, delimiter)
+    if not header:
+        raise ShowtellError(
+            f"{table.source}: found no column of images beside one of captions. "
+            "Head them `image` and `caption`."
+        )
+    body = [line for line in lines[start:] if line.cells != header]  # pasted files repeat theirs
+    if not body:
+        raise ShowtellError(f"{table.source}: there is nothing below its headings.")
+    headings: list[str] = []
+    for number, heading in enumerate(map(str.strip, header), 1):
+        headings.append(f"{heading} {number}".strip() if heading in ("", *headings) else heading)
+
+    def row(number: int, cells: list[str]) -> Row:
+        padded = cells + [""] * len(headings)
+        return Row(f"{table.source}, line {number}", dict(zip(headings, padded, strict=False)))
+
+    # How a row is mended depends on where its name and its caption stand.
+    draft = [row(number, _unglue(cells)) for number, cells in body[:SAMPLE]]
+    choice = choose(Table(table.source, "", draft), request)
+    open_ended = choice.captions == headings[-1:] and not choice.other_texts
+    image = headings.index(choice.image)
+    mended = _mend(body, len(headings), image, delimiter if open_ended else "", table)
+    table.rows = [row(*line) for line in mended]
+    return table
+
+
+def _header(sample: list[list[str]], request: Request, delimiter: str) -> tuple[list[str], int]:
+    """The headings, blank if there are none, and the first line of data."""
+    first = next((i for i, cells in enumerate(sample) if _names_a_file(cells)), None)
+    for i, cells in enumerate(sample[:first]):
+        if len(cells) > 1 and (is_header(cells) or request.names_one_of(cells)):
+            return cells, i + 1
+    wide = [i for i, cells in enumerate(sample) if len(cells) > 1]
+    if first is None:
+        by_id = (i for end in (0, -1) for i in wide if BARE_ID.fullmatch(sample[i][end].strip()))
+        first = next(by_id, wide[0] if wide and request.columns.image else None)
+    if first is None:
+        return [], 0
+    if first - 1 in wide:
+        return sample[first - 1], first
+    data = sample[first:]
+    width = max(map(len, data))
+    if mostly(cells[1].strip().isdigit() for cells in data if cells[1:]):
+        width = min(width, 3)  # the name, the caption's number, and the caption
+    elif delimiter in (",", ";") and all(_goes_on(cells[2:]) for cells in data):
+        width = 2
+    return [""] * width, first
+
+
+def _goes_on(cells: list[str]) -> bool:
+    """In `a.jpg,a dog, running` the second comma is the caption's own, as a space follows it."""
+    return all(cell.startswith(" ") for cell in cells)
+
+
+def _is_name(cell: str) -> bool:
+    return is_file_or_url(cell.strip()) or bool(BARE_ID.fullmatch(cell.strip()))
+
+
+def _names_a_file(cells: list[str]) -> bool:
+    return len(cells) > 1 and any(is_file_or_url(cell.strip()) for cell in cells)
+
+
+def _unglue(cells: list[str]) -> list[str]:
+    """Part a name from its caption where the delimiter between them has become a space."""
+    if FILE.fullmatch(cells[0].strip()):
+        return cells
+    glued = _NAME_THEN_SPACE.fullmatch(cells[0].strip())
+    return [*glued.groups(), *cells[1:]] if glued else cells
+
+
+def _is_comment(cells: list[str]) -> bool:
+    if not any(re.search(r"[^\s`=*_-]", cell) for cell in cells):  # a rule or a fence
+        return True
+    return cells[0].startswith("# ") and not (is_header(cells) or any(map(_is_name, cells)))
+
+
+def _mend(lines: list[Line], width: int, image: int, joiner: str, table: Table) -> list[Line]:
+    """Lines of `width` cells. With a `joiner`, the last is a caption, which may run on."""
+    names = [_unglue(line.cells)[image:][:1] for line in lines[:SAMPLE]]
+    by_file = mostly(name and is_file_or_url(name[0].strip()) for name in names)
+    whole: list[Line] = []
+    last = 0
+    for number, cells in lines:
+        place, follows, last = f"{table.source}, line {number}", number == last + 1, number
+        cells = _unglue(cells) if image == 0 else cells
+        name = cells[image].strip() if image < len(cells) else ""
+        if cells[0].startswith("# ") and not _is_name(name):
+            continue
+        if not (_is_name(name) or (name and len(cells) > 1 and not by_file)):
+            if joiner and whole and follows and _goes_on(cells[1:]):
+                whole[-1].cells[-1] += " " + joiner.join(cells)
+                table.warnings.append(f"{place}: read as the rest of the caption above")
+            else:
+                table.problems.append(f"{place}: names no image; give it one, or take it out")
+            continue
+        if joiner and len(cells) == width - 1 > 1:  # Flickr30k lost one pipe after an index
+            cells = [*cells[:-1], *re.split(r"(?<=^\d)\s+", cells[-1].strip(), maxsplit=1)]
+        if len(cells) > width and not joiner:
+            table.problems.append(
+                f"{place}: {len(cells)} cells under {width} headings; put the caption in "
+                "quotes, or head every column"
+            )
+            continue
+        if not _goes_on(cells[width:]):
+            table.warnings.append(f"{place}: its last cells are read as one caption")
+        cells = [*(cells + [""] * width)[: width - 1], joiner.join(cells[width - 1 :])]
+        cells[image] = name if URL.fullmatch(name) else re.sub(r"(#\w+)+$", "", name)
+        whole.append(Line(number, cells))
+    return whole

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from PIL import Image
 from support import random_arrays, save_model
 
 from showtell import Captioner, ShowtellError
+from showtell.decoding import generator
 from showtell.decoding.generator import CaptionGenerator
 from showtell.model_folder.folder import ModelFolder
 from showtell.search.beam import Hypothesis
@@ -62,6 +64,84 @@ def test_a_newer_or_damaged_model_folder_is_refused():
         Captioner.load("m")
     with pytest.raises(ShowtellError, match="not a model folder"):
         Captioner.load("nowhere")
+
+
+def test_a_flipped_byte_or_a_reordered_vocabulary_is_noticed():
+    weights = save_model(Path("m")) / "weights.safetensors"
+    whole = weights.read_bytes()
+    weights.write_bytes(whole[:-4] + bytes([whole[-4] ^ 1]) + whole[-3:])
+    with pytest.raises(ShowtellError, match=r"weights\.safetensors: damaged or changed"):
+        Captioner.load("m")
+    weights.write_bytes(whole)
+    words = json.loads(Path("m/vocabulary.json").read_text())
+    Path("m/vocabulary.json").write_text(json.dumps(words, indent=3))
+    Captioner.load("m")
+    Path("m/vocabulary.json").write_text(json.dumps(words[:4] + words[:3:-1]))
+    with pytest.raises(ShowtellError, match=r"vocabulary\.json: damaged or changed"):
+        Captioner.load("m")
+    Path("m/digests.json").unlink()  # as in older folders
+    weights.write_bytes(whole[:-4] + np.float32("nan").tobytes())
+    with pytest.raises(ShowtellError, match="NaN"):
+        Captioner.load("m")
+
+
+def closed_image():
+    (image := Image.new("RGB", (9, 9))).close()
+    return image
+
+
+WRONG_OPTIONS = [{"beam": beam} for beam in (2.5, "5", True, 0, -1, 1001, [5])]
+WRONG_OPTIONS += [{"must_say": words} for words in ([3], 3, None, [None], b"dog", [["dog"]], [""])]
+WRONG_OPTIONS += [{"attention": "figures"}, {"beam": 1000, "must_say": ["a", "dog"]}]
+WRONG_ARRAYS = [
+    None,
+    3,
+    "rows.npy",
+    Path("rows.npy"),
+    ["rows.npy"],
+    [None],
+    {"a": 1},
+    [[[1], [1, 2]]],
+]
+WRONG_ARRAYS += [np.ones((3, 6)), np.array(1), [np.ones((0, 6))], [np.ones((1, 6)) * 1j]]
+WRONG_ARRAYS += [[np.full((1, 6), 1e300)], [np.full((1, 6), "1")], [Image.new("RGB", (6, 6))]]
+WRONG_IMAGES = [None, 3, b"a.jpg", [None], [["a.jpg"]], np.ones((9, 9, 3)), {"a.jpg": 1}, "", "\0"]
+WRONG_IMAGES += ["x" * 5000, ".", Image.new("RGB", (0, 0)), closed_image(), [torch.ones(3, 9, 9)]]
+
+
+def test_wrong_calls_raise_our_error(built):
+    model, of_photos = (
+        Captioner.load(save_model(Path("m"))),
+        Captioner.load(built / "models/scenes_tiny"),
+    )
+    calls = [partial(model.caption_features, random_arrays(), **o) for o in WRONG_OPTIONS]
+    calls += [partial(model.caption_features, arrays) for arrays in WRONG_ARRAYS]
+    calls += [partial(of_photos.caption, images) for images in WRONG_IMAGES]
+    calls += [
+        partial(Captioner.load, folder) for folder in (None, 3, "\0", "m/model.json", "~no/m")
+    ]
+    calls += [partial(Captioner.load, "m", device=device) for device in (None, 0, "gpu", "cuda:²")]
+    calls += [partial(Captioner.load, "m", precision=p) for p in (None, [], torch.float16, "half")]
+    for call in calls:
+        with pytest.raises(ShowtellError):
+            call()
+
+
+def test_a_wide_beam_searches_few_images_at_once(monkeypatch):
+    model, counts, real = Captioner.load(save_model(Path("m"))), [], generator.beam_search
+    monkeypatch.setattr(
+        generator, "beam_search", lambda *a, **k: (counts.append(k["count"]), real(*a, **k))[1]
+    )
+    together = model.caption_features(random_arrays(), beam=np.int64(1000))
+    assert counts == [1, 1, 1]
+    assert together == [model.caption_features([a], beam=1000)[0] for a in random_arrays()]
+
+
+@pytest.mark.parametrize("content", ["image,caption\n", "<html>", "[]", "{}", '{"format": 1}'])
+def test_show_never_advises_deleting_what_is_no_report(cli, content):
+    Path("mine").write_text(content)
+    code, _, err = cli("show", "mine")
+    assert (code, "not a whole showtell report" in err, "elete" in err) == (1, True, False)
 
 
 def test_a_requested_gpu_is_never_replaced_by_the_cpu():
@@ -147,6 +227,19 @@ def test_going_on_overwrites_no_figure_and_a_new_precision_starts_anew(photos, c
     assert Path("figures/a.attention.png").read_bytes() == first
     assert len(list(Path("figures").iterdir())) == 2
     assert "0 of 2 photos are in" in cli(*both, *options[:2], "--precision", "bfloat16").err
+
+
+def test_attention_on_a_finished_out_still_draws(photos, cli):
+    arguments = ("caption", photos, "photos/a.jpg", "--out", "out.csv")
+    cli(*arguments)
+    rows, figure = Path("out.csv").read_bytes(), Path("figures/a.attention.png")
+    assert cli(*arguments, "--attention", "figures").code == 0
+    assert (Path("out.csv").read_bytes(), figure.exists()) == (rows, True)
+    first = figure.read_bytes()
+    shutil.copy("photos/sub/a.jpg", "photos/a.jpg")
+    cli(*arguments)
+    cli(*arguments, "--attention", "figures")
+    assert figure.read_bytes() != first
 
 
 @pytest.mark.parametrize(

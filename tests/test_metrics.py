@@ -244,6 +244,31 @@ def test_subsets_unknown_ids_and_repeats(scored):
     assert "item 3: image 7 has no references" in message
 
 
+def test_intervals_and_tests_do_not_depend_on_the_order_of_the_images():
+    rng = np.random.default_rng(0)
+    ours, theirs, order = rng.random(30), rng.random(30), rng.permutation(30)
+    found = []
+    for chosen in (np.arange(30), order):
+        one, other = (Statistic(mean_counts(x[chosen]), mean_of) for x in (ours, theirs))
+        found.append((one.interval(), one.against(other)))
+    assert found[0] == found[1]
+
+
+def test_tokenized_text_is_only_split_at_spaces(scored):
+    predictions = {"40": "dog's DOG", "41": "x", "42": "y"}
+    assert scored(predictions)["diagnostics"]["mean_length"] == 5 / 3
+    report = scored(predictions, "--tokenized")
+    assert report["diagnostics"]["mean_length"] == 4 / 3
+    assert report["provenance"]["tokenizer"].startswith("none")
+
+
+def test_the_report_names_the_tokenizer_that_ran_and_explains_a_cider_of_nothing():
+    report = score(["con chó"] * 12, [["con chó chạy"]] * 12, ["cider"], "vi").report()
+    assert "(xx)" in report["provenance"]["tokenizer"]
+    assert report["metrics"]["CIDEr"] == 0
+    assert "the same references" in report["warnings"][0]
+
+
 def test_a_baseline_must_cover_the_same_images(scored):
     Path("b.json").write_text(json.dumps({"40": "a cat", "41": "a cat"}))
     report = scored({"40": CAPTIONS[0], "41": CAPTIONS[1]}, "--baseline", "b.json")

@@ -1,15 +1,23 @@
 """The workflow itself, run by Snakemake on small data."""
 
+import csv
+import json
 import os
+import re
 import shutil
+import signal
+import subprocess
+from pathlib import Path
 
 import filelock
+import pyarrow.parquet
 import pytest
 from PIL import Image
 from support import TINY, Workspace, build
 
 from showtell import ShowtellError
 from showtell.config.catalog import Catalog
+from showtell.datasets.scenes import generate
 from showtell.planning.plan import Plan
 from showtell.vision.store import Store
 
@@ -235,3 +243,77 @@ def test_an_ensemble_with_unequal_vocabularies_is_refused_before_training(folder
     log = folder.command("run", "reports/scenes_both.json", "--cores", "1", ok=False).err
     assert "tiny has 33 words and other has 9" in log
     assert "xe epoch" not in log
+
+
+def test_both_stages_validate_with_the_final_search(folder):
+    changes = {"train": {"epochs": 1}, "scst": {"epochs": 1, "beam": 2, "rate": 1e-9}}
+    for penalty in (0, 3):
+        folder.set(models={"tiny": changes | {"decode": {"length_penalty": penalty}}})
+        build("score_val")
+        history = folder.read("models/scenes_tiny/history.json")
+        final = folder.read("reports/scenes_tiny/val.json")["metrics"]["CIDEr"]
+        assert [epoch["cider"] for epoch in history] == pytest.approx([final] * 3, abs=1e-6)
+    folder.set(models={"tiny": {"train": {"length_penalty": 3}, "decode": {"length_penalty": 1}}})
+    assert "train" not in build("score_val")
+
+
+def test_the_pipeline_and_score_give_the_same_intervals(built, cli):
+    rows = (built / "captions.csv").read_text().splitlines()
+    Path("references.csv").write_text("\n".join([rows[0], *reversed(rows[1:])]))
+    files = ("--predictions", built / "reports/scenes_tiny/predictions.json", "--json")
+    found = cli("score", "--references", "references.csv", *files, "--metrics", "bleu", "cider")
+    ours = built.read("reports/scenes_tiny.json")["intervals"]
+    for name, interval in json.loads(found.out)["intervals"].items():
+        assert interval == pytest.approx(ours[name])
+
+
+def test_photos_inside_parquet_give_the_same_store(folder):
+    with (folder / "captions.csv").open() as file:
+        rows = [
+            {
+                "image": {
+                    "bytes": Path("source/images", row["image"]).read_bytes(),
+                    "path": row["image"],
+                },
+                "text": row["caption"],
+                "split": row["split"],
+            }
+            for row in csv.DictReader(file)
+        ]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), "data.parquet")
+    folder.set(datasets={"packed": {"captions": "data.parquet", "shards": 1}})
+    assert "unpack" in build("store", dataset="packed")
+    with (
+        Store(Path("features/packed/tiny.h5")) as packed,
+        Store(Path("features/scenes/tiny.h5")) as plain,
+    ):
+        assert (packed.names, packed.checksums) == (plain.names, plain.checksums)
+    assert build("store", dataset="packed") == []
+    rows[0]["text"] = "Another caption."
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows[:-5]), "data.parquet")
+    build("store", dataset="packed")
+    assert len(Store(Path("features/packed/tiny.h5")).names) == len(plain.names) - 1
+
+
+def test_braces_and_words_like_no_survive_snakemake(tmp_path):
+    folder = Workspace(tmp_path / "{work}")
+    generate(folder / "1.10", 20)
+    (folder / "1.10/dataset_demo.json").rename(folder / "{0} {captions}.json")
+    (folder / "mine.yaml").write_text(
+        "datasets: {no: {images: 1.10, captions: '{0} {captions}.json'}}"
+    )
+    folder.run("work/no/photos.json", "--configfile", "mine.yaml")
+    assert len(folder.read("work/no/photos.json")) == 20
+
+
+def test_ctrl_c_is_no_error(folder):
+    folder.set(models={"tiny": {"train": {"epochs": 5000}}})
+    command = [*folder.showtell, "run", "models/scenes_tiny", "--cores", "1"]
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # as in a terminal
+    with subprocess.Popen(command, **options) as run:
+        assert any("xe epoch" in line for line in run.stderr)
+        os.killpg(run.pid, signal.SIGINT)
+        rest = run.stderr.read()
+    assert run.returncode and "interrupted" in rest
+    assert not re.search("Exception|Error|Traceback", rest), rest

@@ -84,3 +84,35 @@ def test_a_broken_settings_file_is_refused_with_its_line(text, message):
     Path("c.yaml").write_text(text)
     with pytest.raises(ShowtellError, match=message):
         read_settings(Path("c.yaml"))
+
+
+@pytest.mark.parametrize("text", ["no", "On", "1.10", "1.5", "007", "2024-05-01", "12:30", "1_000"])
+def test_names_and_paths_stay_as_they_were_typed(text):
+    Path("c.yaml").write_text(
+        f"datasets: {{a: {{images: {text}, columns: {{caption: [{text}]}}}}}}"
+    )
+    found = Catalog(read_settings(Path("c.yaml"))).dataset("a")
+    assert (found.images, found.columns.caption) == ([text], [text])
+
+
+def test_such_words_are_still_numbers_and_truths_where_those_are_wanted():
+    Path("c.yaml").write_text(
+        "models: {no: {base: m2, train: {rate: 1.10, warmup: 1_000}, scst: {reward_end: no}}, "
+        "on: {base: no}}"
+    )
+    model = Catalog(read_settings(Path("c.yaml"))).model("on")
+    assert (model.train.rate, model.train.warmup, model.scst.reward_end) == (1.1, 1000, False)
+
+
+def test_nested_anchors_get_a_short_refusal():
+    nested = [f"x{i + 1}: &x{i + 1} [{f'*x{i}, ' * 9}]" for i in range(9)]
+    for text in ("\n".join(["x0: &x0 [a]", *nested]), "device: &a [*a]"):
+        Path("c.yaml").write_text(text)
+        with pytest.raises(ShowtellError, match=r"^.{,80}past the limit of 100,000 values\.$"):
+            read_settings(Path("c.yaml"))
+
+
+@pytest.mark.parametrize("network", [{"kind": "mesh"}, {"width": 8}])
+def test_a_wrong_kind_of_network_is_told_plainly(network):
+    with pytest.raises(ShowtellError, match=r"x\.network\.kind: .*choose attend or meshed$"):
+        Catalog({"models": {"x": {"extractor": "vgg19", "network": network}}})

@@ -248,6 +248,40 @@ def test_newer_training_state_is_refused(monkeypatch):
         xe("model")
 
 
+def test_a_damaged_state_falls_back_to_the_one_before_or_says_what_to_delete(monkeypatch, caplog):
+    prepare()
+    whole, real = xe("whole"), loop.Trainer.step
+
+    def stop(self, batch):
+        if self.at.epoch == 2:
+            raise KeyboardInterrupt
+        real(self, batch)
+
+    for name, damaged in (("one", "state.pt"), ("both", "state*.pt")):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(loop.Trainer, "step", stop)
+            xe(name)
+        for file in Path("work/saved/runs", name).rglob(damaged):
+            data = bytearray(file.read_bytes())
+            for place in range(len(data) // 2, len(data) // 2 + 300):
+                data[place] ^= 1
+            file.write_bytes(data)
+    assert xe("one") == whole
+    assert "the state before it is used" in caplog.text
+    with pytest.raises(ShowtellError, match=r"delete (work.*state\.pt)\.$") as error:
+        xe("both")
+    Path(str(error.value).split()[-1][:-1]).unlink()
+    assert xe("both") == whole
+
+
+def test_fine_tuning_never_publishes_a_worse_model(caplog):
+    prepare()
+    first = xe("first", train={"epochs": 12, "patience": None})
+    prepare(origin="first")
+    assert xe("tuned", init_from="first", train={"rate": 3.0, "epochs": 1}) == first
+    assert "no xe epoch beat the weights that it began with" in caplog.text
+
+
 def test_fine_tuning_keeps_known_words_and_adds_new_ones():
     prepare()
     xe("first", train={"epochs": 10})

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def _gpu_count(name: str) -> int:
     kind, _, number = name.partition(":")
-    if name != "auto" and (kind not in ("cpu", "cuda") or (number and not number.isdigit())):
+    if name != "auto" and (kind not in ("cpu", "cuda") or (number and not number.isdecimal())):
         raise ShowtellError(f"device '{name}' is unknown: choose auto, cpu, cuda or cuda:N.")
     return torch.cuda.device_count() if kind != "cpu" and torch.cuda.is_available() else 0
 

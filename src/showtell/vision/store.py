@@ -97,7 +97,8 @@ def as_stored(features: np.ndarray, source: object) -> np.ndarray:
 
 
 def checksum(rows: Rows) -> str:
-    content = [f"{rows['features'].shape[1]}".encode(), *(v.tobytes() for v in rows.values())]
+    columns = sorted(rows, key=lambda key: (key != "features", key))
+    content = [f"{rows['features'].shape[1]}".encode(), *(rows[key].tobytes() for key in columns)]
     return hashlib.sha256(b"".join(content)).hexdigest()[:32]
 
 

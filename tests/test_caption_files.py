@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import os
@@ -8,8 +9,10 @@ import unicodedata
 from pathlib import Path
 
 import openpyxl
+import pyarrow
+import pyarrow.parquet
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from showtell.datasets.captions import read_captions
@@ -42,6 +45,11 @@ def workbook(*sheets):
     return buffer.getvalue()
 
 
+def parquet(objects):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(objects), buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
 def grouped(records):
     groups = {}
     for image, caption in records:
@@ -63,6 +71,11 @@ def wide(records):
     groups = grouped(records)
     headings = [f"Caption {n + 1}" for n in range(max(map(len, groups.values())))]
     return [["File name", *headings], *([name, *texts] for name, texts in groups.items())]
+
+
+def conversation(image, caption):
+    turns = [{"from": "human", "value": "<image>\nDescribe it."}, {"from": "gpt", "value": caption}]
+    return {"id": image[:-4], "image": image, "conversations": turns}
 
 
 FORMATS = {
@@ -94,6 +107,11 @@ FORMATS = {
     "bare": delimited,
     "wide": lambda records: delimited(wide(records), "\t"),
     "xlsx": lambda records: workbook(wide(records)),
+    "gzip": lambda records: gzip.compress(coco(records).encode()),
+    "lists in cells": lambda r: delimited([("image", "captions"), *grouped(r).items()]),
+    "pairs": json.dumps,
+    "conversations": lambda r: json.dumps([conversation(*record) for record in r]),
+    "parquet": lambda r: parquet([{"image": n, "captions": c} for n, c in grouped(r).items()]),
 }
 NAMES = ["a.jpg", "my photo.JPG", "sub/été.png", "x,y.webp", "007.jpeg", "狗.jpg"]
 words = st.sampled_from(
@@ -118,6 +136,7 @@ words = st.sampled_from(
     ]
 )
 captions = st.lists(words, min_size=1, max_size=6).map(" ".join)
+captions = captions.filter(lambda text: any(c.isalpha() or c == "🐕" for c in text))
 records = st.lists(st.tuples(st.sampled_from(NAMES), captions), min_size=1, max_size=8).map(sorted)
 
 
@@ -125,6 +144,80 @@ records = st.lists(st.tuples(st.sampled_from(NAMES), captions), min_size=1, max_
 @given(records)
 def test_random_records_come_back_from_every_format(format, records):
     assert pairs(read(FORMATS[format](records))) == records
+
+
+def as_rows(objects):
+    return [[*objects[0]], *([*one.values()] for one in objects)]
+
+
+def as_coco(objects):
+    """The image's name moves to the list of images; the other keys stay with the caption."""
+    key = next(key for key, value in objects[0].items() if value in NAMES)
+    images = [{"id": n, "file_name": name} for n, name in enumerate(NAMES)]
+    rest = [
+        {k: v for k, v in one.items() if k != key} | {"image_id": NAMES.index(one[key])}
+        for one in objects
+    ]
+    return json.dumps({"images": images, "annotations": rest})
+
+
+SHAPES = {  # those that have room for other columns
+    "csv": lambda objects: delimited(as_rows(objects)),
+    "semicolons": lambda objects: delimited(as_rows(objects), ";"),
+    "pipes": lambda objects: delimited(as_rows(objects), "|"),
+    "gzipped tsv": lambda objects: gzip.compress(delimited(as_rows(objects), "\t").encode()),
+    "no header": lambda objects: delimited(as_rows(objects)[1:], "\t"),
+    "xlsx": lambda objects: workbook(as_rows(objects)),
+    "list": json.dumps,
+    "lines": lambda objects: "\n".join(map(json.dumps, objects)),
+    "wrapped": lambda objects: json.dumps({"version": "1.0", "data": objects}),
+    "by split": lambda objects: json.dumps({"train": objects, "val": []}),
+    "nested": lambda objects: json.dumps([{"data": one} for one in objects]),
+    "columns": lambda o: json.dumps({key: [one[key] for one in o] for key in o[0]}),
+    "pandas": lambda o: json.dumps({k: {n: one[k] for n, one in enumerate(o)} for k in o[0]}),
+    "coco": as_coco,
+    "parquet": parquet,
+}
+DECOYS = {
+    "id": lambda n: n + 1,
+    "caption_id": lambda n: 7000 + n,
+    "url": lambda n: f"https://example.org/photos/{n}",
+    "flickr_url": lambda n: f"https://example.org/{n}_z.jpg",
+    "photographer": lambda n: f"Studio {'North' if n % 2 else 'South'} Ltd",
+    "license": lambda n: "CC BY 4.0",
+    "date": lambda n: f"2024-01-0{n + 1} 10:00:00",
+    "score": lambda n: n + 0.25,
+    "prediction": lambda n: "a man riding a wave",
+    "generated_caption": lambda n: "a cat on a couch",
+}
+sentences = st.lists(captions, min_size=2, max_size=2).map(" ".join)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_decoy_columns_give_the_records_or_a_refusal_and_never_other_records(shape):
+    refused = []
+
+    @settings(max_examples=30)
+    @given(
+        st.lists(st.tuples(st.sampled_from(NAMES), sentences), min_size=1, max_size=5),
+        st.sampled_from(["image", "file_name", "Photo", "img_path", "Bild"]),
+        st.sampled_from(["caption", "text", "Description", "ground_truth", "Beschreibung"]),
+        st.lists(st.sampled_from([*DECOYS]), max_size=4, unique=True),
+        st.randoms(use_true_random=False),
+    )
+    def attempt(records, image, caption, decoys, random):
+        random.shuffle(order := [image, caption, *decoys])
+        objects = [
+            {key: {image: name, caption: text}.get(key) or DECOYS[key](n) for key in order}
+            for n, (name, text) in enumerate(records)
+        ]
+        found = read(SHAPES[shape](objects))
+        refused.append(bool(found.problems))
+        assert found.problems or pairs(found) == records
+
+    attempt()
+    # Without headings, nothing tells a credit or a prediction from a caption.
+    assert sum(refused) < len(refused) * (0.7 if shape == "no header" else 0.2)
 
 
 CLEAN = [("a.jpg", "A dog, running on the café’s lawn"), ("a.jpg", "NA"), ("b c.jpg", "null")]
@@ -184,6 +277,34 @@ def test_bare_ids_and_translations():
     assert pairs(read(workbook([["image_id", "caption"], [42.0, 7]]))) == [("42", "7")]
 
 
+@pytest.mark.parametrize(
+    ("content", "image", "id"),
+    [
+        ("http://example.org/a.jpg#0\ta dog\n", "http://example.org/a.jpg", None),
+        ("http://example.org/album#first\ta dog\n", "http://example.org/album#first", None),
+        ({"a": [{"image_id": "a", "caption": "a dog"}], "b": [{"image_id": "b"}]}, "a", None),
+        ({"images": [{"id": "7"}], "annotations": [{"image_id": 7, "caption": "a dog"}]}, "7", "7"),
+        (
+            {
+                "images": [{"id": 6, "file_name": "a.jpg"}, {"id": 7}],
+                "annotations": [{"image_id": 7, "caption": "a dog"}],
+            },
+            "7",
+            7,
+        ),
+    ],
+)
+def test_less_usual_ways_to_name_an_image(content, image, id):
+    found = read(content if isinstance(content, str) else json.dumps(content))
+    assert (found.captions[0][:2], found.images[image].id) == ((image, "a dog"), id)
+
+
+def test_cocos_annotations_may_hold_the_splits():
+    notes = [{"image": "a.jpg", "caption": "a dog", "split": "val"}]
+    entry = read(as_coco(notes)).images["a.jpg"]
+    assert (entry.id, entry.split) == (0, "val")
+
+
 def test_text_files_beside_photos():
     Path("set/sub").mkdir(parents=True)
     for name, text in {
@@ -222,7 +343,9 @@ def test_text_files_beside_photos():
         pytest.param(workbook(wide(CLEAN), wide(CLEAN)), "all look like captions", id="sheets"),
         (b"PK\x03\x04broken", "not a readable workbook"),
         ("", "empty"),
-        ("a.jpg,собака бежит по траве\n".encode("cp1251"), "Save it as UTF-8"),
+        pytest.param(bytes(range(32)) * 2 + bytes(50), "not text", id="binary"),
+        pytest.param(gzip.compress(CSV.encode())[:-12], "not a whole gzip", id="cut gzip"),
+        pytest.param(parquet([{"image": "a.jpg"}])[:-12], "not a whole Parquet", id="cut parquet"),
     ],
 )
 def test_what_cannot_be_read_for_sure_is_named(content, message):

@@ -1,15 +1,19 @@
 import json
+import os
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import work
 
 from showtell import ShowtellError
 from showtell.config.catalog import Catalog
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest, hashed_split, locate_photos
+from showtell.datasets.names import Finder, list_photos
 from showtell.stages import import_features
 
 
@@ -48,6 +52,58 @@ def test_one_name_in_two_folders_is_never_confused():
     both = manifest(photos, images=["p/cats", "p/dogs"])
     assert sorted(both.paths.values()) == [f"p/{name}" for name in photos]
     assert manifest(["birds/1.jpg", "dogs/1.jpg"], images="p/dogs").records.problems
+
+
+folders = st.lists(st.sampled_from(["a", "A", "b"]), max_size=3)
+files = st.sampled_from(["1", "1.jpg", "1.JPG", "01.jpg", "1.png", "2.jpg"])
+paths = st.builds(lambda above, file: "/".join([*above, file]), folders, files)
+
+
+@settings(max_examples=300)
+@given(st.lists(paths, max_size=12, unique=True), paths)
+def test_the_finder_agrees_with_comparing_every_name(names, wanted):
+    def shared(name):
+        """How many folders the two have in common, or -1 if they cannot be one photo."""
+        (*ours, one), (*theirs, other) = wanted.lower().split("/"), name.lower().split("/")
+        both_files = "." in one and "." in other
+        same = one == other if both_files else int(Path(one).stem) == int(Path(other).stem)
+        pairs = [a == b for a, b in zip(ours[::-1], theirs[::-1], strict=False)]
+        return len(pairs) if same and all(pairs) else -1
+
+    most = max([0, *map(shared, names)])
+    expected = [wanted] if wanted in names else [name for name in names if shared(name) == most]
+    assert Finder(names).find(wanted) == expected
+
+
+def test_an_unreadable_folder_is_named(monkeypatch):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)  # permissions would not stop root
+    said = ["p/locked: this folder cannot be read (Permission denied)"]
+    assert manifest(["a.jpg"], ["a.jpg", "locked/b.jpg"]).records.warnings == said
+    assert build_manifest("set", Dataset(images="p")).records.problems == said
+
+
+def test_links_are_followed_but_never_round_a_loop():
+    manifest([], ["a/1.jpg", "b/2.jpg", "../outside/3.jpg"])
+    for link, target in {"a/b": "../b", "b/a": "../a", "up": "..", "c": "../outside"}.items():
+        Path("p", link).symlink_to(target)
+    assert sorted(list_photos(["p"])) == ["a/1.jpg", "a/b/2.jpg", "b/2.jpg", "b/a/1.jpg", "c/3.jpg"]
+
+
+def test_a_data_set_names_its_columns_and_encoding():
+    text = "plik,opis,uwagi,część\na.jpg,żółty tramwaj,do poprawki,test\n"
+    Path("c.csv").write_text(text, "cp1250")
+    columns = {"image": "plik", "caption": "opis", "split": "część"}
+    mine = {"captions": "c.csv", "columns": columns, "encoding": "cp1250"}
+    found = build_manifest("mine", Catalog({"datasets": {"mine": mine}}).dataset("mine"))
+    assert [(i.name, i.split, i.captions) for i in found.items] == [
+        ("a.jpg", "test", ["żółty tramwaj"])
+    ]
+    assert found.records.warnings + found.records.problems == []
 
 
 def test_the_hashed_split_is_80_10_10_and_never_changes():

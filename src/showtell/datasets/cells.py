@@ -23,7 +23,9 @@ _BARE_MARKERS = re.compile(r"(?:start|[sb]os) (.*) (?:end|eos)")
 
 
 def captions_in(cell: Any) -> list[str]:
-    if isinstance(cell, str) and cell.lstrip().startswith("[") and _LIST.fullmatch(cell.strip()):
+    if isinstance(cell, str):
+        if "[" not in cell or not _LIST.fullmatch(cell.strip()):
+            return [_tidy(cell)]
         with suppress(ValueError, SyntaxError):
             cell = [*map(_unquoted, re.findall(_STRING, cell))]
     return [_tidy(cell_text(value)) for value in values_in(cell)]
@@ -37,14 +39,16 @@ def _unquoted(literal: str) -> str:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", _CONTROL.sub("", text)).split())
+    text = unicodedata.normalize("NFC", text if text.isprintable() else _CONTROL.sub("", text))
+    return " ".join(text.split()) if "  " in text or not text.isprintable() else text.strip()
 
 
 def has_words(text: str) -> bool:
     """An emoji is a word; `...` and `#N/A` are not."""
-    if text.startswith("#") and _SPREADSHEET_ERROR.fullmatch(text):
-        return False
-    return any(c.isalnum() or unicodedata.category(c) == "So" for c in text)
+    return text[:1].isalnum() or (
+        not _SPREADSHEET_ERROR.fullmatch(text)
+        and any(c.isalnum() or unicodedata.category(c) == "So" for c in text)
+    )
 
 
 def without_markers(captions: list[str]) -> tuple[list[str], str]:

@@ -83,7 +83,7 @@ class Choice(NamedTuple):
     doubt: str  # empty if the user or the headings settled everything
 
     def __str__(self) -> str:
-        parts = {"images": [self.image], "captions": self.captions, "splits": [self.split]}
+        parts = {"images": [self.image], "captions": self.captions, "splits": [self.split or ""]}
         return ", ".join(f"{k} from {_quoted(v)}" for k, v in parts.items() if any(v))
 
 

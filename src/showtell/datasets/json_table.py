@@ -15,11 +15,12 @@ from showtell.datasets.columns import (
     heads_images,
     is_header,
 )
-from showtell.datasets.table import Row, Table, cell_text
+from showtell.datasets.table import Row, Table, cell_text, values_in
 from showtell.errors import ShowtellError, some
 
 MAX_DEPTH = 20  # of the keys that become columns
 _FILE_KEYS = ("file_name", "filename")
+_NESTING = {dict, list}
 
 
 def read_json_table(text: str, source: str, request: Request) -> Table:
@@ -61,6 +62,8 @@ def _parse(text: str, source: str) -> list[tuple[int, Any]]:
 
 def flatten(item: dict[str, Any], depth: int = 0) -> dict[str, Any]:
     """Nested keys are joined by dots. A list of objects gives a list under each of their keys."""
+    if _NESTING.isdisjoint(map(type, item.values())):
+        return item
     cells: dict[str, Any] = {}
     for key, value in item.items():
         if not (isinstance(value, dict) or _objects(value)):
@@ -126,7 +129,7 @@ def _rows(top: Any, source: str, table: Table, request: Request) -> Iterator[Row
         yield from _rows(
             top[lists[0] if len(lists) == 1 else "annotations"], source, table, request
         )
-    elif heads_images(top) or request.names_one_of(top):
+    elif _keys_are_headings(top, request):
         yield Row(source, flatten(top))
     else:
         table.format = "a JSON mapping"
@@ -135,18 +138,29 @@ def _rows(top: Any, source: str, table: Table, request: Request) -> Iterator[Row
             yield Row(f"{source}, key '{name}'", {"image_key": name} | flatten(cells))
 
 
+def _keys_are_headings(top: dict[str, Any], request: Request) -> bool:
+    """And not images' names: one heads images, by its own word or by the file names under it."""
+    if heads_images(top) or request.names_one_of(top):
+        return True
+    return not any(FILE.fullmatch(key) or BARE_ID.fullmatch(key) for key in top) and any(
+        value and all(FILE.fullmatch(str(cell)) for cell in values_in(value))
+        for value in ([*v.values()] if isinstance(v, dict) else v for v in top.values())
+    )
+
+
 def _is_nested(value: Any) -> bool:
     return isinstance(value, dict) or _objects(value) or value == []
 
 
 def _record_lists(top: dict[str, Any]) -> list[str]:
-    """The keys of lists whose objects name their own images."""
+    """The keys of lists whose objects name their own images, and not the key itself."""
     return [
         key
         for key, value in top.items()
         if _objects(value)
         and not (FILE.fullmatch(key) or (BARE_ID.fullmatch(key) and len(top) > 1))
         and (heads_images(value[0]) or any(FILE.fullmatch(str(v)) for v in value[0].values()))
+        and not heads_images(k for k, v in value[0].items() if v == key)
     ]
 
 
@@ -154,7 +168,7 @@ def _columns(top: dict[str, Any], request: Request) -> dict[str, dict[Any, Any]]
     """If it is stored column by column, as by pandas or Hugging Face: each one's cells by row."""
     if not 1 < len(top) <= MAX_COLUMNS:
         return {}
-    if not (heads_images(top) or heads_captions(top) or request.names_one_of(top)):
+    if not (_keys_are_headings(top, request) or heads_captions(top)):
         return {}
     if all(isinstance(column, dict) for column in top.values()):
         return top if len({frozenset(column) for column in top.values()}) == 1 else {}
@@ -168,26 +182,27 @@ def _listed_images(top: dict[str, Any], source: str, table: Table) -> Iterator[R
     annotations = top.get("annotations") or []
     if not isinstance(annotations, list) or (_objects(annotations) and "bbox" in annotations[0]):
         raise ShowtellError(f"{source}: its annotations are not captions. Use captions_*.json.")
-    images: dict[str, dict[str, Any]] = {}
+    images: dict[str, Row] = {}
     listed = [(f"{source}, image {n}", item) for n, item in enumerate(top["images"], 1)]
     karpathy = "sentences" in top["images"][0]
     if not (karpathy or annotations) and heads_captions(top["images"][0]):
         yield from _items(listed, table)
         return
     table.format = "Karpathy's JSON" if karpathy else "COCO's JSON"
-    for place, cells, _ in _items(listed, table):
+    for place, cells, *_ in _items(listed, table):
+        row = Row(place, cells, listed=True)
         if (id := cells.pop("cocoid", cells.pop("id", cells.get("image_id")))) is not None:
             cells["image_id"] = id
-            if images.setdefault(cell_text(id), cells) != cells:
+            if images.setdefault(cell_text(id), row).cells != cells:
                 table.problems.append(f"{place}: id {id} also belongs to another image")
         if cells.get("filepath") and (key := next((k for k in _FILE_KEYS if k in cells), None)):
             cells[key] = f"{cells.pop('filepath')}/{cells[key]}"
-        yield Row(place, cells, listed=True)
+        yield row
     for number, item in enumerate(annotations, 1):
         place = f"{source}, annotation {number}"
         if not (isinstance(item, dict) and "image_id" in item):
             table.problems.append(f"{place}: expected the keys `image_id` and `caption`")
-        elif (id := cell_text(item["image_id"])) not in images:
-            table.problems.append(f"{place}: image_id {id} is not among the file's images")
+        elif image := images.get(id := cell_text(item.pop("image_id"))):
+            yield Row(place, flatten(item), False, image)
         else:
-            yield Row(place, images[id] | flatten(item) | {"image_id": images[id]["image_id"]})
+            table.problems.append(f"{place}: image_id {id} is not among the file's images")

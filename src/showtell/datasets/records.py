@@ -56,49 +56,64 @@ class Records:
             self.warnings.append(
                 f"{table.source}: read {choice}{passed}; change it with {choice.doubt}"
             )
-        flags = [flag for flag in _FLAGS if flag in table.headings]
-        names: dict[str, list[str]] = {}  # with the latest list of captions that each had
-        found, flagged = [], 0
-        for row in table.rows:
-            image = self._image_of(row, choice, folder, typed="JSON" in table.format)
-            before = names.setdefault(image, [])
-            cells = [row.cells[heading] for heading in choice.captions if heading in row.cells]
-            if any(str(row.cells.get(flag)).lower() in ("true", "1") for flag in flags):
-                flagged += 1
-            elif cells:
-                texts = [text for cell in cells for text in captions_in(cell) if text] or [""]
-                if len(texts) == 1 or texts != before:  # some files repeat the list in each row
-                    found += [Record(image, text, row.place) for text in texts]
-                names[image] = texts
-            elif not row.listed:
-                self.problems.append(f"{row.place}: it has no {some(map(repr, choice.captions))}")
-        if flagged:
-            self.warnings.append(
-                f"{table.source}: {flagged} rejected or canned captions are left out"
-            )
+        names, found = self._captions_by_row(table, choice, folder)
         texts, marker = without_markers([record.caption for record in found])
         if marker:
             self.warnings.append(
                 f"{table.source}: start and end markers, such as {marker}, are dropped"
             )
-        for (image, _, place), text in zip(found, texts, strict=True):
-            self._caption(image, text, place)
-        return list(names)
+            found = [one._replace(caption=text) for one, text in zip(found, texts, strict=True)]
+        for record in found:
+            self._caption(record)
+        return names
 
-    def _image_of(self, row: Row, choice: Choice, folder: str, typed: bool) -> str:
-        cells = row.cells
-        cell, id, split = cells.get(choice.image), cells.get(choice.id), cells.get(choice.split)  # type: ignore[arg-type]
+    def _captions_by_row(
+        self, table: Table, choice: Choice, folder: str
+    ) -> tuple[list[str], list[Record]]:
+        flags = [flag for flag in _FLAGS if flag in table.headings]
+        names: dict[str, list[str]] = {}  # with the latest list of captions that each had
+        naming, by_place = {choice.image, choice.id, choice.split}, dict[str, str]()
+        found, flagged = [], 0
+        for row in table.rows:
+            place, cells, listed, about = row
+            if about and naming.isdisjoint(cells):
+                image = by_place[about.place]
+            else:
+                whole = Row(place, about.cells | cells) if about else row
+                image = by_place[place] = self._image_of(whole, choice, folder, table.format)
+                names.setdefault(image, [])
+            given = [cells[heading] for heading in choice.captions if heading in cells]
+            if flags and any(str(cells.get(flag)).lower() in ("true", "1") for flag in flags):
+                flagged += 1
+            elif given:
+                texts = [text for cell in given for text in captions_in(cell) if text] or [""]
+                if len(texts) == 1 or texts != names[image]:  # some repeat the list in each row
+                    for text in texts:
+                        found.append(Record(image, text, place))
+                names[image] = texts
+            elif not listed:
+                self.problems.append(f"{place}: it has no {some(map(repr, choice.captions))}")
+        if flagged:
+            self.warnings.append(
+                f"{table.source}: {flagged} rejected or canned captions are left out"
+            )
+        return list(names), found
+
+    def _image_of(self, row: Row, choice: Choice, folder: str, format: str) -> str:
+        cells, typed = row.cells, "JSON" in format
+        cell, id, split = cells.get(choice.image), cells.get(choice.id), cells.get(choice.split)
         if isinstance(cell, list):
             if len(cell) > 1:
                 self.problems.append(f"{row.place}: it names {len(cell)} images; give each a row")
             cell = next(iter(cell), None)
-        name = self._spelled(cell, row.place)
-        if isinstance(cell, int):
+        name = self._spelled(id if row.listed and cell in (None, "") else cell, row.place)
+        if isinstance(cell, int) or (row.listed and choice.image == "image_id"):
             id = cell
         elif id is not None and not (typed and isinstance(id, int | str)):
             id = int(text) if (text := self._spelled(id, row.place)).isdecimal() else text
         name = folder + name if name else name
-        packed = next((v for v in (cell, *cells.values()) if isinstance(v, PackedPhoto)), None)
+        inside = (cell, *cells.values()) if format == "Parquet" else ()
+        packed = next((v for v in inside if isinstance(v, PackedPhoto)), None)
         if packed and self.images.get(name, Entry()).photo not in (None, packed.unpacked):
             name = packed.unpacked  # another photo has that name, as 0.jpg in each split
         entry = self.images[name := self.image(name, row.place, id, split)]
@@ -138,7 +153,8 @@ class Records:
                 entry.split = SPLIT_NAMES[given]
         return name
 
-    def _caption(self, image: str, text: str, place: str) -> None:
+    def _caption(self, record: Record) -> None:
+        image, text, place = record
         if len(text) > MAX_CAPTION_CHARACTERS:
             self.problems.append(
                 f"{place}: a caption of {len(text):,} characters is past the limit of "
@@ -151,4 +167,4 @@ class Records:
             self.dropped.append(f"{place}: {what} caption of {image} is dropped")
             self.captions.append(Record(image, "", place))
         else:
-            self.captions.append(Record(image, text, place))
+            self.captions.append(record)

@@ -145,6 +145,7 @@ def _mend(lines: list[Line], width: int, image: int, joiner: str, table: Table) 
         if not _goes_on(cells[width:]):
             table.warnings.append(f"{place}: its last cells are read as one caption")
         cells = [*(cells + [""] * width)[: width - 1], joiner.join(cells[width - 1 :])]
-        cells[image] = name if URL.fullmatch(name) else re.sub(r"(#\w+)+$", "", name)
+        page = URL.fullmatch(name) and not FILE.fullmatch(name)  # its # may say which photo
+        cells[image] = name if page else re.sub(r"(#\w+)+$", "", name)
         whole.append(Line(number, cells))
     return whole

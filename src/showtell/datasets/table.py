@@ -11,8 +11,9 @@ SAMPLE = 100  # rows or cells that a layout or a column's kind is told from
 
 class Row(NamedTuple):
     place: str
-    cells: dict[str, Any]  # by heading: text, a number, or a list of those
+    cells: dict[Any, Any]  # by heading: text, a number, or a list of those
     listed: bool = False  # in a list of images, as COCO's, where it need have no caption
+    about: "Row | None" = None  # the listed row that names its image
 
 
 class PackedPhoto(str):

@@ -24,6 +24,8 @@ def read_text(
     from bs4 import UnicodeDammit
 
     data, given = _read_bytes(path, limit), encoding and codecs.lookup(encoding).name
+    if not data:
+        return ""
     # UTF-16 and ISO 2022 can pass for UTF-8; other encodings all but never do.
     first = [given] if given and given.startswith(("utf", "iso2022")) else []
     found = UnicodeDammit(data, user_encodings=[*first, "utf-8", given or "windows-1252"])

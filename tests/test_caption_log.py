@@ -28,13 +28,13 @@ def run(cli, monkeypatch, tmp_path):
     """A run whose captions name their beam and their photo's content, and which may end early."""
     model, plan = save_model(tmp_path / "model"), {}
 
-    def each(self, paths, beam, *_):
+    def each(self, paths, options, _):
         for number, path in enumerate(paths):
             if number == plan["after"]:
                 if plan["kill"]:  # nothing more is written
                     plan["context"].setattr(CaptionLog, "_replace", lambda *_: None)
                 raise Killed if plan["kill"] else ShowtellError("its backbone is missing")
-            run.captioned.append(f"{Path(path).read_text()} at {beam}")
+            run.captioned.append(f"{Path(path).read_text()} at {options.beam}")
             yield Caption(run.captioned[-1], [], -1.5, True, [])
 
     def run(out, beam=1, folder=".", after=None, kill=False):

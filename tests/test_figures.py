@@ -88,5 +88,10 @@ def test_the_page_lights_up_and_keeps_text_as_text(built, tmp_path):
         assert attack in card.inner_text()
         assert page.title() != "ran"
         assert [url for url in requested if not url.startswith("data:")] == [file.as_uri()]
+        page.select_option("#sort", "log_prob")
+        shown = page.locator(".example:visible small").all_inner_texts()
+        each = [image["log_prob"] for image in folder.read("reports/scenes_tiny/per_image.json")]
+        assert f"log-probability {max(each):.1f}" in shown[0]
+        assert f"log-probability {min(each):.1f}" in shown[-1]
         page.set_viewport_size({"width": 375, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 375

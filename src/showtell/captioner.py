@@ -1,10 +1,8 @@
 """The Python API."""
 
 import os
-import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ import torch
 from PIL import Image
 
 from showtell.decoding.generator import Caption
+from showtell.decoding.options import Options, expect
 from showtell.decoding.photos import BATCH, PhotoCaptioner
 from showtell.errors import ShowtellError
 from showtell.hardware.devices import pick_device
@@ -34,9 +33,9 @@ class Captioner:
         cls, folder: str | os.PathLike[str], *, device: str = "auto", precision: str = "float32"
     ) -> "Captioner":
         """`device` is auto, cpu, cuda or cuda:N; `precision` is float32 or bfloat16."""
-        _expect(isinstance(folder, str | os.PathLike), "folder", "a model folder's path", folder)
-        _expect(isinstance(device, str | torch.device), "device", "auto, cpu or cuda", device)
-        _expect(isinstance(precision, str), "precision", "float32 or bfloat16", precision)
+        expect(isinstance(folder, str | os.PathLike), "folder", "a model folder's path", folder)
+        expect(isinstance(device, str | torch.device), "device", "auto, cpu or cuda", device)
+        expect(isinstance(precision, str), "precision", "float32 or bfloat16", precision)
         return cls(ModelFolder.open(Path(folder)), pick_device(str(device)), precision)
 
     def caption(
@@ -46,11 +45,19 @@ class Captioner:
         beam: int | None = None,
         attention: bool = False,
         must_say: Sequence[str] = (),
+        top: int = 1,
+        sample: bool = False,
+        temperature: float = 1.0,
+        top_p: float = 1.0,
+        seed: int | None = None,
     ) -> list[Caption]:
-        """One caption for each path or PIL image. `beam` defaults to the model's own."""
-        beam, must_say = _options(beam, attention, must_say)
+        """One caption for each path or PIL image. `beam` defaults to the model's own.
+
+        Its `alternatives` are the `top` best or, with `sample`, that many draws, likeliest first.
+        """
+        options = Options(beam, attention, top, sample, temperature, top_p, seed)
         captions = []
-        for outcome in self._model.each(_photos(images), beam, bool(attention), must_say):
+        for outcome in self._model.each(_photos(images), options, _words(must_say)):
             if isinstance(outcome, ShowtellError):
                 raise outcome
             captions.append(outcome)
@@ -63,33 +70,40 @@ class Captioner:
         beam: int | None = None,
         attention: bool = False,
         must_say: Sequence[str] = (),
+        top: int = 1,
+        sample: bool = False,
+        temperature: float = 1.0,
+        top_p: float = 1.0,
+        seed: int | None = None,
     ) -> list[Caption]:
         """One caption for each [L, D] array, from the extractor that the model was trained on."""
-        beam, must_say = _options(beam, attention, must_say)
-        _expect(_is_series(arrays), "arrays", "a list of [rows, width] arrays", arrays)
-        wanted = self._model.required(must_say, beam)
+        options = Options(beam, attention, top, sample, temperature, top_p, seed)
+        expect(_is_series(arrays), "arrays", "a list of [rows, width] arrays", arrays)
+        wanted = self._model.required(_words(must_say), options)
         members = self._model.generator.members
         if len({(m.card.extractor.weights_key, m.card.features) for m in members}) > 1:
             raise ShowtellError("this ensemble reads several extractors' features; give it photos.")
         checked = (self._checked(array, number) for number, array in enumerate(arrays))
-        return [
-            caption
-            for batch in batched(checked, BATCH)
-            for caption in self._model.generator.generate(
-                [batch] * len(members),
-                beam=beam,
-                explain=bool(attention),
-                required=[wanted] * len(batch),
-                needed=len(wanted),
+        captions: list[Caption] = []
+        for batch in batched(checked, BATCH):
+            features, required = [batch] * len(members), [wanted] * len(batch)
+            captions += self._model.generator.generate(
+                features, options, required, len(wanted), len(captions)
             )
-        ]
+        return captions
+
+    def log_prob(self, images: Photo | Iterable[Photo], texts: str | Iterable[str]) -> list[float]:
+        """Of each text under its image, summed over its words and the end token."""
+        photos, given = list(_photos(images)), _words(texts, "texts")
+        expect(len(given) == len(photos), "texts", f"one for each of {len(photos)} images", given)
+        return self._model.log_probs(photos, given)
 
     def _checked(self, array: Any, number: int) -> np.ndarray:
         rows = np.array(None)
         with suppress(ValueError, TypeError, RuntimeError):  # such as rows of unequal lengths
             plain = torch.is_tensor(array) and not array.is_complex()
             rows = np.asarray(array.detach().float().cpu() if plain else array)
-        _expect(
+        expect(
             rows.dtype.kind in "fiub", f"array {number}", "numbers of shape [rows, width]", array
         )
         with np.errstate(over="ignore"):
@@ -105,11 +119,6 @@ class Captioner:
         return rows
 
 
-def _expect(holds: object, name: str, wanted: str, given: object) -> None:
-    if not holds:
-        raise ShowtellError(f"{name} must be {wanted}, not {reprlib.repr(given)}.")
-
-
 def _is_series(value: Any) -> bool:
     scalar = isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", 1) == 0
     return not scalar and (isinstance(value, Iterable) or hasattr(value, "__getitem__"))
@@ -117,18 +126,14 @@ def _is_series(value: Any) -> bool:
 
 def _photos(images: Any) -> Iterator[Photo]:
     one = isinstance(images, str | os.PathLike | Image.Image)
-    _expect(one or _is_series(images), "images", "paths or PIL images", images)
+    expect(one or _is_series(images), "images", "paths or PIL images", images)
     for photo in [images] if one else images:
         is_photo = isinstance(photo, str | os.PathLike | Image.Image)
-        _expect(is_photo, "each image", "a path or a PIL image", photo)
+        expect(is_photo, "each image", "a path or a PIL image", photo)
         yield photo
 
 
-def _options(beam: Any, attention: Any, must_say: Any) -> tuple[int | None, list[str]]:
-    whole = isinstance(beam, Integral) and not isinstance(beam, bool)
-    _expect(beam is None or whole, "beam", "a whole number", beam)
-    flag = attention is None or isinstance(attention, Integral | np.bool_)
-    _expect(flag, "attention", "True or False", attention)
-    words = list(must_say) if _is_series(must_say) else [must_say]
-    _expect(all(isinstance(word, str) for word in words), "must_say", "words", must_say)
-    return beam and int(beam), words
+def _words(given: Any, name: str = "must_say") -> list[str]:
+    texts = list(given) if _is_series(given) else [given]
+    expect(all(isinstance(text, str) for text in texts), name, "text", given)
+    return texts

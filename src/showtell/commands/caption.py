@@ -4,15 +4,17 @@ import json
 import logging
 import os
 from contextlib import ExitStack, suppress
+from dataclasses import astuple, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
 from showtell.config.catalog import Catalog
 from showtell.datasets.names import is_photo, walk
 from showtell.decoding.caption_log import CaptionLog
+from showtell.decoding.options import Options
 from showtell.errors import ShowtellError, listing, refuse
 from showtell.figures.attention import Style, write_figure
 from showtell.hardware.machine import MOVED, move_to
@@ -31,6 +33,11 @@ def caption(
     model: Path,
     images: list[str],
     beam: int | None,
+    top: int | None,
+    sample: bool,
+    temperature: float,
+    top_p: float,
+    seed: int | None,
     must_say: list[str],
     attention: Path | None,
     as_json: bool,
@@ -38,6 +45,9 @@ def caption(
     device: str,
     precision: str,
 ) -> None:
+    options = Options(beam, bool(attention), top or 1, sample, temperature, top_p, seed)
+    if options.top > 1 and out and out.suffix.lower() == ".csv":
+        raise ShowtellError("a CSV holds one caption a photo. For --top, give --out a .jsonl file.")
     folder = ModelFolder.open(model)
     _move_to_its_environment(folder)
     photos, failures = _find_photos(images)
@@ -45,8 +55,8 @@ def caption(
     from showtell.hardware.devices import pick_device
 
     captioner = PhotoCaptioner(folder, pick_device(device), precision)
-    captioner.required(must_say, beam)  # refused before the output file is touched
-    how = _how(folder, beam, must_say, precision) if out or attention else ""
+    captioner.required(must_say, options)  # refused before the output file is touched
+    how = _how(folder, options, must_say, precision) if out or attention else ""
     figures = _Figures(attention, photos, how) if attention else None
     unmet = []
     with ExitStack() as stack:
@@ -55,7 +65,7 @@ def caption(
             done = set(filter(written.has, photos))
             log.info("%d of %d photos are in %s already", len(done), len(photos), out)
             photos = [p for p in photos if p not in done or (figures and not figures.has(p))]
-        outcomes = captioner.each(photos, beam, bool(figures), must_say)
+        outcomes = captioner.each(photos, options, must_say)
         progress = Progress("captioning", len(photos), "photos")
         for photo, outcome in zip(progress.over(photos), outcomes, strict=False):
             if isinstance(outcome, ShowtellError):
@@ -64,23 +74,31 @@ def caption(
             unmet += [f"{photo}: could not say {', '.join(outcome.unmet)}"] * bool(outcome.unmet)
             if figures:
                 figures.draw(photo, outcome, captioner.generator.style)
-            line = {"image": photo, "caption": outcome.text, "log_prob": outcome.log_prob}
+            line = {"image": photo, **_fields(outcome)}
+            if top or sample:
+                line["alternatives"] = [*map(_fields, outcome.alternatives)]
             if out:
                 written.add(line)
             if as_json:
                 print(json.dumps(line, ensure_ascii=False), flush=True)
             elif not out:
-                print(f"{photo}\t{outcome.text}", flush=True)
+                print("\n".join(f"{photo}\t{one.text}" for one in outcome.alternatives), flush=True)
     if unmet:
         log.warning(listing("warning", unmet))
     refuse("these were not captioned", failures)
 
 
-def _how(folder: ModelFolder, beam: int | None, must_say: list[str], precision: str) -> str:
+def _fields(caption: "Caption") -> dict[str, Any]:
+    return {"caption": caption.text, "log_prob": caption.log_prob}
+
+
+def _how(folder: ModelFolder, options: Options, must_say: list[str], precision: str) -> str:
     """A digest of all that a caption depends on, but for its photo."""
     weights = [network.weights_digest() for network in folder.networks()]
-    options = [beam, must_say] + [precision] * (precision != "float32")
-    return digest([weights, folder.card.settings.decode.model_dump(), *options])
+    asked: list[Any] = [options.beam, must_say] + [precision] * (precision != "float32")
+    if (newer := replace(options, beam=None, attention=False)) != Options():
+        asked.append(astuple(newer))
+    return digest([weights, folder.card.settings.decode.model_dump(), *asked])
 
 
 def _find_photos(arguments: list[str]) -> tuple[list[str], list[str]]:

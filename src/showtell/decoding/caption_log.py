@@ -107,7 +107,7 @@ class CaptionLog:
             return
         name, stamp, old = self._pending.pop(photo)
         stamp = stamp if stamp.content else _with_content(stamp, photo)
-        line = {"image": name, **{key: line[key] for key in FIELDS[1:3]}, "stamp": "-".join(stamp)}
+        line = line | {"image": name, "stamp": "-".join(stamp)}
         if self._whole is not None:
             self._replace(self._whole)
             self._whole = None
@@ -126,7 +126,7 @@ class CaptionLog:
         if not self.is_csv:
             return json.dumps(line, ensure_ascii=False) + "\n"
         cells = line | {key: as_cell(line[key]) for key in ("image", "caption")}
-        csv.DictWriter(text := io.StringIO(), FIELDS).writerow(cells)
+        csv.DictWriter(text := io.StringIO(), FIELDS, extrasaction="ignore").writerow(cells)
         return text.getvalue()
 
     def _read(self) -> None:
@@ -200,7 +200,7 @@ def _parsed(texts: list[str], is_csv: bool) -> Iterator[tuple[int, Any]]:
 
 
 def _is_ours(line: Any) -> bool:
-    whole = isinstance(line, dict) and line.keys() == set(FIELDS)
+    whole = isinstance(line, dict) and line.keys() - {"alternatives"} == set(FIELDS)
     return whole and isinstance(line["image"], str) and bool(_STAMP.fullmatch(str(line["stamp"])))
 
 

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
-from showtell.datasets.words import EOS, UNK, Vocabulary, join
+from showtell.datasets.words import EOS, PAD, UNK, Vocabulary, join
+from showtell.decoding.options import Options
 from showtell.errors import ShowtellError
 from showtell.figures.attention import Style
 from showtell.hardware.kernels import for_inference
@@ -20,6 +23,9 @@ from showtell.search.beam import Hypothesis, Selector, TopK, beam_search, images
 from showtell.search.constraints import Constrained
 from showtell.search.ensemble import Ensemble
 from showtell.search.phrases import RequiredPhrases, says
+from showtell.search.sampling import Given, Sampler
+
+Features = Sequence[Sequence[np.ndarray]]  # for each member of a model, each image's [L, D]
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class Caption:
     """[L, 4]: x1, y1, x2, y2 as fractions of the upright photo."""
     gates: np.ndarray | None = None
     """[words, encoder levels], with `attention`, from M2's mesh."""
+    alternatives: list["Caption"] = field(default_factory=list, repr=False, compare=False)
+    """The `top` best or drawn captions, this one first."""
 
 
 class CaptionGenerator:
@@ -65,6 +73,9 @@ class CaptionGenerator:
                     table.append(torch.stack([vectors[word] for word in added]))
                 self.vocabulary = Vocabulary([*self.vocabulary.words, *added])
         self.nets = [for_inference(net, device, precision) for net in nets]
+        # Words that training never saw are said only where they are asked for.
+        self.banned = [*range(len(folder.vocabulary), len(self.vocabulary))]
+        self.banned += [] if self.settings.allow_unknown else [UNK]
         self.steps = folder.card.steps(self.settings.steps)
         for net in self.nets:
             check_steps(net, self.steps, f"decode.steps of {folder.path}")
@@ -73,60 +84,95 @@ class CaptionGenerator:
 
     def generate(
         self,
-        features: Sequence[Sequence[np.ndarray]],
-        *,
-        beam: int | None = None,
-        explain: bool = False,
+        features: Features,
+        options: Options = Options(),  # noqa: B008
         required: Sequence[RequiredPhrases] = (),
         needed: int = 0,
+        first: int = 0,
     ) -> list[Caption]:
-        """Caption a batch, given as each member's [L, D] arrays."""
-        beam, required = beam or self.settings.beam, required or [{}] * len(features[0])
+        """`first` is the batch's place in the whole request, by which images get their draws."""
+        required = required or [{}] * len(features[0])
         # The search keeps a beam for each subset of an image's constraints.
-        size = images_at_once(self.device, beam * 2 ** max(map(len, required), default=0))
-        parts = [slice(start, start + size) for start in range(0, len(required), size)]
-        return [
-            caption
-            for part in parts
-            for caption in self._search(
-                [a[part] for a in features], beam, explain, required[part], needed
-            )
-        ]
+        beams = self.width(options) * 2 ** max(map(len, required), default=0)
+        captions = []
+        for part in self._parts(len(required), beams):
+            arrays, wanted = [one[part] for one in features], required[part]
+            found = self._hypotheses(arrays, options, wanted, needed, first + part.start)
+            for group, rows, phrases in zip(found, arrays[0], wanted, strict=True):
+                read = len(rows[: self.nets[0].rows])
+                written = [self._caption(one, read, phrases, needed) for one in group]
+                captions.append(replace(written[0], alternatives=written))
+        return captions
 
-    def _search(
-        self,
-        features: Sequence[Sequence[np.ndarray]],
-        beam: int,
-        explain: bool,
-        required: Sequence[RequiredPhrases],
-        needed: int,
-    ) -> list[Caption]:
+    def width(self, options: Options) -> int:
+        """How many beams or samples an image has."""
+        beam = int(options.top if options.sample else options.beam or self.settings.beam)
+        if options.top > beam:
+            raise ShowtellError(
+                f"a beam of {beam} cannot give the top {options.top}. Raise the beam, or sample."
+            )
+        return beam
+
+    def _parts(self, count: int, beams: int) -> list[slice]:
+        size = images_at_once(self.device, beams)
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    def _search(self, features: Features, selector: Selector, **how: Any) -> list[list[Hypothesis]]:
         images = [
             Images.pad(arrays, net.rows).to(self.device)
             for net, arrays in zip(self.nets, features, strict=True)
         ]
+        how = {"steps": self.steps, "length_penalty": self.settings.length_penalty} | how
+        count, device = len(features[0]), self.device
         found = beam_search(
-            Ensemble(self.nets),
-            images,
-            count=len(required),
-            device=self.device,
-            beam=beam,
-            steps=self.steps,
-            selector=self._selector(required, needed),
-            length_penalty=self.settings.length_penalty,
-            explain=explain,
+            Ensemble(self.nets), images, count=count, device=device, selector=selector, **how
         )
-        return [
-            self._caption(best, len(rows[: self.nets[0].rows]), wanted, needed)
-            for (best,), rows, wanted in zip(found, features[0], required, strict=True)
-        ]
+        if any(math.isnan(one.log_prob) for group in found for one in group):
+            raise ShowtellError(
+                f"{self.folder.path} gives NaN. Its weights are damaged, or the features are far "
+                "larger than those that it was trained on."
+            )
+        return found
 
-    def _selector(self, required: Sequence[RequiredPhrases], needed: int) -> Selector:
-        # Words that training never saw are said only where they are asked for.
-        banned = [*range(len(self.folder.vocabulary), len(self.vocabulary))]
-        banned += [] if self.settings.allow_unknown else [UNK]
+    def _hypotheses(
+        self,
+        features: Features,
+        options: Options,
+        required: Sequence[RequiredPhrases],
+        needed: int,
+        first: int,
+    ) -> list[list[Hypothesis]]:
+        beam = self.width(options)
         sayable = [[*filter(None, map(self._encode, wanted.values()))] for wanted in required]
-        return Constrained(sayable, needed, banned, self.device) if any(sayable) else TopK(banned)
+        selector: Selector = TopK(self.banned)
+        if options.sample:
+            seeds = [
+                None if options.seed is None else [options.seed, first + i]
+                for i in range(len(required))
+            ]
+            selector = self._sampler(seeds, beam, options.temperature, options.top_p)
+        elif any(sayable):
+            selector = Constrained(sayable, needed, self.banned, self.device)
+        explain = bool(options.attention)
+        return self._search(features, selector, beam=beam, n_best=int(options.top), explain=explain)
+
+    def _sampler(
+        self, seeds: Sequence[Any], count: int, temperature: float, top_p: float = 1
+    ) -> Sampler:
+        draws = [
+            np.random.default_rng(seed).random((self.steps, count), np.float32) for seed in seeds
+        ]
+        uniforms = torch.from_numpy(1 - np.stack(draws)).to(self.device)  # above 0
+        return Sampler(uniforms, self.banned, float(temperature), float(top_p))
+
+    def log_probs(self, features: Features, captions: Sequence[list[int]]) -> list[float]:
+        """Of one caption for each image, as ids with their end token."""
+        found = []
+        for part in self._parts(len(captions), 1):
+            words = pad_sequence([*map(torch.tensor, captions[part])], True, PAD).to(self.device)
+            arrays = [one[part] for one in features]
+            found += self._search(arrays, Given(words), beam=1, steps=words.size(1))
+        return [one.log_prob for (one,) in found]
 
     def _encode(self, phrases: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:
         encoded = (tuple(self.vocabulary.encode(phrase)) for phrase in phrases)
@@ -135,11 +181,6 @@ class CaptionGenerator:
     def _caption(
         self, best: Hypothesis, rows: int, wanted: RequiredPhrases, needed: int
     ) -> Caption:
-        if math.isnan(best.log_prob):
-            raise ShowtellError(
-                f"{self.folder.path} gives NaN. Its weights are damaged, or the features are far "
-                "larger than those that it was trained on."
-            )
         kept = [
             i
             for i, word in enumerate(best.ids)
@@ -159,4 +200,5 @@ class CaptionGenerator:
 def with_boxes(caption: Caption, boxes: np.ndarray) -> Caption:
     if caption.attention is None:
         return caption
-    return replace(caption, boxes=boxes[: caption.attention.shape[1]])
+    others = [with_boxes(one, boxes) for one in caption.alternatives]
+    return replace(caption, boxes=boxes[: caption.attention.shape[1]], alternatives=others)

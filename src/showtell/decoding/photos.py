@@ -1,14 +1,18 @@
 """Captions for photos, through the extractors that the model was trained on."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby, islice
 
 import torch
+from PIL.Image import Image
 
 from showtell.config.model import MAX_BEAM, MAX_CONSTRAINTS
-from showtell.datasets.words import tokenize
-from showtell.decoding.generator import Caption, CaptionGenerator, with_boxes
-from showtell.errors import ShowtellError
+from showtell.datasets.words import BOS, EOS, PAD, tokenize
+from showtell.decoding.generator import Caption, CaptionGenerator, Features, with_boxes
+from showtell.decoding.options import Options, expect
+from showtell.errors import ShowtellError, some
 from showtell.io.streams import batched, prefetched
 from showtell.model_folder.folder import ModelFolder
 from showtell.search.phrases import RequiredPhrases, detected_phrases, forms
@@ -21,6 +25,8 @@ from showtell.vision.store import Rows
 
 BATCH = 32
 MAX_BEAMS_AN_IMAGE = 2 * MAX_BEAM  # each forced word doubles them
+
+log = logging.getLogger(__name__)
 
 
 class PhotoCaptioner:
@@ -52,14 +58,14 @@ class PhotoCaptioner:
                 self.folder, self._device, self._precision, self._extra_words
             )
 
-    def required(self, must_say: Sequence[str], beam: int | None) -> RequiredPhrases:
+    def required(self, must_say: Sequence[str], options: Options) -> RequiredPhrases:
         """Check a request, and turn the words that it forces into phrases."""
-        if beam is not None and not 1 <= beam <= MAX_BEAM:
-            raise ShowtellError(f"the beam must be from 1 to {MAX_BEAM}, not {beam}.")
+        if options.sample and (must_say or self.folder.card.settings.decode.constraints):
+            raise ShowtellError("sampling cannot force words. Leave out one of the two.")
         names = list(dict.fromkeys(must_say))
         if len(names) > MAX_CONSTRAINTS:
             raise ShowtellError(f"at most {MAX_CONSTRAINTS} words can be forced, not {len(names)}.")
-        if (beam or self.generator.settings.beam) * 2 ** len(names) > MAX_BEAMS_AN_IMAGE:
+        if self.generator.width(options) * 2 ** len(names) > MAX_BEAMS_AN_IMAGE:
             raise ShowtellError(
                 f"forcing {len(names)} words limits the beam to {MAX_BEAMS_AN_IMAGE >> len(names)}."
             )
@@ -74,14 +80,66 @@ class PhotoCaptioner:
         return {name: [phrase] for name, phrase in zip(names, phrases, strict=True)}
 
     def each(
-        self, photos: Iterable[Photo], beam: int | None, attention: bool, must_say: Sequence[str]
+        self, photos: Iterable[Photo], options: Options, must_say: Sequence[str]
     ) -> Iterator[Caption | ShowtellError]:
         """In order and in constant memory. A bad photo yields its error, and costs only itself."""
-        wanted, extractors = self.required(must_say, beam), self._extractors
-        keys = [identity.key for identity in self._identities]
+        wanted, count = self.required(must_say, options), 0
         rule = None if wanted else self.folder.card.settings.decode.constraints
-        if rule and isinstance(detector := extractors[keys[-1]], Detector):
+        if rule and isinstance(detector := self._extractors[self._identities[-1].key], Detector):
             self._learn(word for name in detector.classes for form in forms(name) for word in form)
+        for errors, rows in self._extracted(photos):
+            found = [detected_phrases(r, rule) if rule else wanted for r in rows[-1]]
+            needed = rule.needed if rule else len(wanted)
+            captions = self.generator.generate(self._features(rows), options, found, needed, count)
+            count += len(captions)
+            done = map(with_boxes, captions, (r["boxes"] for r in rows[0]))
+            yield from (error or next(done) for error in errors)
+
+    def log_probs(self, photos: Sequence[Photo], texts: Sequence[str]) -> list[float]:
+        captions, found = iter(self._encoded(texts)), []
+        # A photo that stands beside several texts is extracted once.
+        runs = [
+            list(run) for _, run in groupby(photos, lambda p: id(p) if isinstance(p, Image) else p)
+        ]
+        repeats = (len(run) for run in runs)
+        for errors, rows in self._extracted(run[0] for run in runs):
+            for error in filter(None, errors):
+                raise error
+            places = [i for i in range(len(errors)) for _ in range(next(repeats))]
+            features = [[arrays[i] for i in places] for arrays in self._features(rows)]
+            found += self.generator.log_probs(features, [*islice(captions, len(places))])
+        return found
+
+    def _encoded(self, texts: Sequence[str]) -> list[list[int]]:
+        vocabulary, language = self.folder.vocabulary, self.folder.card.language
+        room = min(net.max_steps for net in self.generator.nets)
+        unknown, encoded = {}, []
+        for text, tokens in zip(texts, tokenize(texts, language), strict=True):
+            # The model's own captions are split already, and spaCy might split them further.
+            split = text.split()
+            words = (
+                split
+                if all(vocabulary.ids.get(w, PAD) not in (PAD, BOS, EOS) for w in split)
+                else tokens
+            )
+            unknown |= dict.fromkeys(word for word in words if word not in vocabulary.ids)
+            # As in the search, a caption that fills all its steps has no end token.
+            encoded.append(vocabulary.encode(words) + [EOS] * (len(words) != self.generator.steps))
+            expect(words and len(encoded[-1]) <= room, "each text", f"1 to {room - 1} words", text)
+        if unknown:
+            log.warning(
+                "warning: %s scores these words as <unk>: %s", self.folder.path, some(unknown)
+            )
+        return encoded
+
+    def _features(self, rows: list[list[Rows]]) -> Features:
+        return [[r["features"] for r in one] for one in rows[: len(self.generator.nets)]]
+
+    def _extracted(
+        self, photos: Iterable[Photo]
+    ) -> Iterator[tuple[list[ShowtellError | None], list[list[Rows]]]]:
+        """By the batch: each photo's error, and for each extractor the rows of those with none."""
+        extractors = self._extractors
 
         def prepare(photo: Photo) -> dict[str, Rows] | ShowtellError:
             try:
@@ -93,13 +151,5 @@ class PhotoCaptioner:
         for batch in batched(prefetched(prepare, photos, threads=2, ahead=8), BATCH):
             good = [one for one in batch if not isinstance(one, ShowtellError)]
             rows = {key: extract([one[key] for one in good]) for key, extract in extractors.items()}
-            found = [detected_phrases(r, rule) if rule else wanted for r in rows[keys[-1]]]
-            captions = self.generator.generate(
-                [[r["features"] for r in rows[key]] for key in keys[: len(self.generator.nets)]],
-                beam=beam,
-                explain=attention,
-                required=found,
-                needed=rule.needed if rule else len(wanted),
-            )
-            done = map(with_boxes, captions, (r["boxes"] for r in rows[keys[0]]))
-            yield from (one if isinstance(one, ShowtellError) else next(done) for one in batch)
+            errors = [one if isinstance(one, ShowtellError) else None for one in batch]
+            yield errors, [rows[identity.key] for identity in self._identities]

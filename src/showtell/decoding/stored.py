@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from showtell.decoding.generator import Caption, CaptionGenerator, with_boxes
+from showtell.decoding.options import Options
 from showtell.figures.attention import Style
 from showtell.io.progress import Progress
 from showtell.io.streams import batched, prefetched
@@ -41,7 +42,7 @@ def caption_stored(
     batches = batched(names, images_at_once(device, settings.beam))
     for batch, features in prefetched(load, batches):
         phrases = [required[name] for name in batch] if rule else ()
-        found = generator.generate(features, explain=explain, required=phrases, needed=needed)
+        found = generator.generate(features, Options(attention=explain), phrases, needed)
         captions += map(with_boxes, found, (stores[0].read(name, "boxes") for name in batch))
         progress.advance(len(batch))
     return generator.style, captions

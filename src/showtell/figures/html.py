@@ -9,7 +9,10 @@ from PIL import Image
 
 from showtell.io.files import write_bytes
 
-LABELS = {f"Bleu_{n}": f"BLEU-{n}" for n in range(1, 5)} | {"ROUGE_L": "ROUGE-L"}
+LABELS = {f"Bleu_{n}": f"BLEU-{n}" for n in range(1, 5)} | {
+    "ROUGE_L": "ROUGE-L",
+    "log_prob": "log-probability",
+}
 
 
 def data_url(kind: str, content: bytes) -> str:

@@ -1,18 +1,23 @@
-"""CIDEr-D with fixed document frequencies, fast enough to be a reward."""
+"""CIDEr-D with fixed document frequencies, fast enough to be a reward and to choose by."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 Words = Sequence[str]
 ORDERS = range(1, 5)
 SIGMA = 6.0
 
 
-class _Vector(NamedTuple):
-    weights: list[dict[str, float]]  # tf-idf by n-gram, for each order
-    norms: list[float]
+class Vector(NamedTuple):
+    """min(a, b) counts the occurrences that two captions share, so each occurrence is a term."""
+
+    terms: list[str]
+    as_caption: np.ndarray  # 1 / the norm of its order
+    as_reference: np.ndarray  # idf · tf-idf / that norm
     length: int
 
 
@@ -31,28 +36,47 @@ class CiderD:
         self.rarest = math.log(images)  # of n-grams seen once or never, which are most
         self.idf = {g: self.rarest - math.log(n) for g, n in frequency.items() if n > 1}
 
-    def _vector(self, words: Words) -> _Vector:
-        weights: list[dict[str, float]] = [{} for _ in ORDERS]
-        for order, table in zip(ORDERS, weights, strict=True):
+    def vector(self, words: Words) -> Vector:
+        terms, own, other = [], [], []
+        for order in ORDERS:
+            counts: dict[str, int] = {}
             for gram in _ngrams(words, order):
-                table[gram] = table.get(gram, 0.0) + self.idf.get(gram, self.rarest)
+                counts[gram] = counts.get(gram, 0) + 1
+            idfs = [self.idf.get(gram, self.rarest) for gram in counts]
+            norm = math.hypot(*(n * idf for n, idf in zip(counts.values(), idfs, strict=True)))
+            for (gram, count), idf in zip(counts.items(), idfs, strict=True) if norm else ():
+                for occurrence in range(count):
+                    terms.append(gram + " " * occurrence)
+                    own.append(1 / norm)
+                    other.append(count * idf * idf / norm)
         # pycocoevalcap takes a caption's length to be its number of bigrams.
-        return _Vector(weights, [math.hypot(*t.values()) for t in weights], max(len(words) - 1, 0))
+        return Vector(terms, np.array(own), np.array(other), max(len(words) - 1, 0))
 
     def scores(self, captions: Sequence[Words], references: Sequence[Words]) -> list[float]:
         """Several captions of one image."""
-        targets = [self._vector(words) for words in references]
-        scale = 10 / len(ORDERS) / len(targets)
-        vectors = map(self._vector, captions)
-        return [scale * sum(_similarity(v, target) for target in targets) for v in vectors]
+        return (
+            similarities([*map(self.vector, captions)], [*map(self.vector, references)])
+            .mean(1)
+            .tolist()
+        )
 
 
-def _similarity(caption: _Vector, reference: _Vector) -> float:
-    total = 0.0
-    for own, other, norm, other_norm in zip(
-        caption.weights, reference.weights, caption.norms, reference.norms, strict=True
-    ):
-        if norm and other_norm:
-            overlap = sum(min(w, other[g]) * other[g] for g, w in own.items() if g in other)
-            total += overlap / (norm * other_norm)
-    return total * math.exp(-((caption.length - reference.length) ** 2) / (2 * SIGMA**2))
+def similarities(captions: Sequence[Vector], references: Sequence[Vector]) -> np.ndarray:
+    """[captions, references]: each one's CIDEr-D against that reference alone."""
+    columns = {
+        term: i for i, term in enumerate(dict.fromkeys(t for v in captions for t in v.terms), 1)
+    }
+
+    def matrix(vectors: Sequence[Vector], values: list[np.ndarray]) -> np.ndarray:
+        dense = np.zeros((len(vectors), 1 + len(columns)))  # column 0 takes the other terms
+        rows = np.repeat(np.arange(len(vectors)), [len(v.terms) for v in vectors])
+        dense[rows, [columns.get(t, 0) for v in vectors for t in v.terms]] = np.concatenate(values)
+        return dense
+
+    own = matrix(captions, [v.as_caption for v in captions])
+    other = matrix(references, [v.as_reference for v in references])
+    gaps = np.subtract.outer([v.length for v in captions], [v.length for v in references])
+    # einsum stays on one thread, where NumPy's own pool would compete with torch's.
+    return (
+        10 / len(ORDERS) * np.einsum("ct,rt->cr", own, other) * np.exp(-(gaps**2) / (2 * SIGMA**2))
+    )

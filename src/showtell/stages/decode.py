@@ -40,7 +40,7 @@ def run(
         arrays: dict[str, object] = {}
         for i, c in enumerate(written):
             text = {"caption": c.text, "words": c.words, "ended": c.ended, "unmet": c.unmet}
-            decoded.append({"name": names[i], "id": items[i]["id"]} | text)
+            decoded.append({"name": names[i], "id": items[i]["id"], "log_prob": c.log_prob} | text)
             if explain:
                 shown = {"attention": c.attention, "boxes": c.boxes, "gates": c.gates}
                 arrays |= {f"{key} {i}": x for key, x in shown.items() if x is not None}

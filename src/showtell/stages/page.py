@@ -25,7 +25,7 @@ def run(
 ) -> None:
     summary, scores, written = map(read_json, (report, per_image, decoded))
     references = {item["name"]: item["captions"] for item in read_json(captions)["images"]}
-    ranked_by = "CIDEr" if "CIDEr" in scores[0] else list(scores[0])[-1]
+    ranked_by = "CIDEr" if "CIDEr" in scores[0] else [*scores[0]][-2]  # the last is log_prob
     paths, arrays = photo_paths(photos), np.load(attention)
 
     def example(i: int) -> dict[str, object]:
@@ -37,17 +37,23 @@ def run(
             "photo": picture(photo),
             "words": words_with_shades(words, own, photo, written["style"]),
             "score": scores[i][ranked_by],
+            "log_prob": scores[i]["log_prob"],
             "references": references[name],
         }
 
-    groups = choose([image[ranked_by] for image in scores])
+    groups = {key: choose([image[key] for image in scores]) for key in (ranked_by, "log_prob")}
+    del groups["log_prob"]["Random"]
+    examples = {i: example(i) for by in groups.values() for group in by.values() for i in group}
     render(
         "model.html",
         out,
         report=summary,
         paper=paper_row(summary),
         curves=curves(ModelFolder.open(trained).history),
-        gallery={title: [*map(example, group)] for title, group in groups.items()},
+        gallery={
+            key: {title: [examples[i] for i in g] for title, g in by.items()}
+            for key, by in groups.items()
+        },
         ranked_by=ranked_by,
         provenance=json.dumps(summary["provenance"], indent=1, ensure_ascii=False),
     )

@@ -65,7 +65,8 @@ def run(
     for warning in report["warnings"]:
         log.warning("warning: %s", warning)
     if per_image and counts:
-        write_json(per_image, scores.per_image([item["id"] for item in items]), indent=0)
+        each = zip(scores.per_image([item["id"] for item in items]), written, strict=True)
+        write_json(per_image, [s | {"log_prob": one["log_prob"]} for s, one in each], indent=0)
         write_arrays(counts, scores.counts)
     write_json(out, report, indent=1)
 

@@ -281,6 +281,17 @@ READ = {
         SIX,
         "",
     ),
+    "pipes between references": (
+        table("image,reference_captions", NAMES, map(" | ".join, LISTS.values())),
+        SIX,
+        "part two captions",
+    ),
+    "keys that look like headings": (
+        {f"img_00{n}": [truth] for n, truth in enumerate(TRUTHS)},
+        renamed(["img_000", "img_001", "img_002"]),
+        "mapping",
+    ),
+    "prose under `image`": (table("image,text", SAID, TRUTHS), renamed(SAID), "--image-column"),
     "gzip": (gzip.compress(REFERENCES.encode()), SIX, ""),
     "Parquet": (parquet(objects("file_name,captions", NAMES, LISTS.values())), SIX, "Parquet"),
     "Parquet with only the photos' paths": (
@@ -307,6 +318,9 @@ def test_a_published_shape_gives_its_records_and_says_how_it_was_read(check, cas
         ("image_id,caption\n1.23457E+11,A dog\n", [], "line 2: a spreadsheet has rounded the id"),
         (table("image,de,en", NAMES, TRUTHS, SAID), [], "captions: 'de', 'en' fit equally"),
         (table("a,b,text", NAMES, NAMES[::-1], SAID), [], "images: 'a', 'b' fit equally"),
+        (objects("Caption pred,Caption", SAID, TRUTHS), [], "images: none of"),
+        (table("text,label", TRUTHS * 2, "010011"), [], "images: none of"),
+        (objects("image,ground_truth", NAMES, [False] * 3), [], "captions: none of"),
         (REFERENCES, ["--caption-column", "title"], "no column 'title'. It has 'image', 'caption'"),
         (
             [{"image": "a.jpg", "de": {"text": "ein Hund"}, "en": {"text": "a dog"}}],
@@ -404,7 +418,7 @@ def test_photos_without_a_text_file_are_counted_and_named(cli):
     _, out, err = cli("check", "set", "--images", "set")
     assert "2 captions of 2 images" in out
     assert "1 left out" in out
-    assert "have no caption, and are left out: loaf.jpg" in err
+    assert "without a caption are left out (1): loaf.jpg" in err
 
 
 def test_caption_files_beside_photos(cli):

@@ -41,10 +41,7 @@ def check(
             locate_photos(manifest, settings, [folder])
         names = [item.name for item in manifest.items] if images else []
         bad = bad_photos(names, manifest.paths, images, usable_cpus())
-    problems = [*records.problems]
-    for name, problem in bad.items():  # the user never sees an unpacked photo's own path
-        packed = records.images[name].packed and manifest.paths.get(name)
-        problems.append(problem.replace(packed, name) if packed else problem)
+    problems = records.problems + manifest.with_own_names(bad)
     if dump:
         for image, caption, _ in records.captions:
             if caption:

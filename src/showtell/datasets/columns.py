@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from showtell.config.data import Columns
 from showtell.datasets.names import SUFFIXES
-from showtell.datasets.table import Table
+from showtell.datasets.table import SAMPLE, Table
 from showtell.errors import ShowtellError, some
 
 MAX_COLUMNS = 1000
@@ -24,6 +24,7 @@ SPLIT_NAMES = {
 # Flickr's token files number each caption after a #.
 FILE = re.compile(rf".+\.(?:{SUFFIXES})(?:\.\d)?(?:#\w+)*|[^\s#]+#\d+", re.IGNORECASE)
 URL = re.compile(r"https?://\S+")
+JOINER = re.compile(r"\s\|+\s")
 BARE_ID = re.compile(r"(?=\S*\d)\S+")
 
 # Headings as `plain` spells them. In a tuple, the first is the best.
@@ -80,6 +81,7 @@ class Choice(NamedTuple):
     url: str | None  # beside a bare id, it may tell which photo is meant
     other_texts: list[str]
     image_was_named: bool
+    joined: bool  # a cell holds several captions, with pipes between them
     doubt: str  # empty if the user or the headings settled everything
 
     def __str__(self) -> str:
@@ -135,7 +137,8 @@ def choose(table: Table, request: Request) -> Choice:
             raise _unclear(table, "splits", splits, SPLIT_OPTION)
         doubts += [SPLIT_OPTION] * (not sure)
     urls = [h for h in cells if mostly(map(URL.fullmatch, cells[h]))]
-    cells = {h: cells[h] for h in cells if h not in (*ids, *splits)}
+    flags = [h for h in cells if cells[h] and {*map(str.lower, cells[h])} <= {"true", "false"}]
+    cells = {h: cells[h] for h in cells if h not in (*ids, *splits, *flags)}
 
     prose = [h for h in cells if _is_text(cells[h]) and _is_prose(cells[h])]
     if not captions:
@@ -148,7 +151,14 @@ def choose(table: Table, request: Request) -> Choice:
         doubts += [request.caption_option] * bool(captions and not sure)
     id, split, url = (next(iter(found), None) for found in (ids, splits, urls))
     others = [h for h in prose if h not in captions]
-    return Choice(images[0], captions, id, split, url, others, named, ", and ".join(doubts))
+    joined = not request.predictions and any(_joins_captions(table, h) for h in captions)
+    return Choice(images[0], captions, id, split, url, others, named, joined, ", and ".join(doubts))
+
+
+def _joins_captions(table: Table, heading: str) -> bool:
+    cells = (row.cells.get(heading) for row in table.rows[:SAMPLE])
+    piped = [isinstance(cell, str) and JOINER.search(cell) for cell in cells]
+    return plain(heading).endswith("s") and mostly(piped)
 
 
 def _named(table: Table, names: Iterable[str | None], request: Request) -> list[str]:
@@ -187,10 +197,13 @@ def _image_columns(cells: dict[str, list[str]]) -> tuple[list[str], bool]:
     if local:
         names = {tuple(cell.rpartition("/")[2] for cell in cells[h]) for h in local}
         return [max(local, key=lambda h: len(cells[h][0]))] if len(names) == 1 else local, False
+    sentences = [h for h in filled if mostly(cell.count(" ") > 1 for cell in cells[h])]
     if found := _best(filled, _IMAGE):
-        return found, True
+        return found, found[0] not in sentences
     if found := files or _best(filled, _ANY_NAME) or urls:
         return found, not (files or urls)
+    labels = [h for h in filled if len(cells[h]) > 5 and {*cells[h]} <= {"0", "1"}]
+    filled = [h for h in filled if h not in sentences + labels]
     ids = [
         h for h in filled if mostly(BARE_ID.fullmatch(c) and not _is_decimal(c) for c in cells[h])
     ]
@@ -221,7 +234,7 @@ def _is_text(cells: list[str]) -> bool:
     return mostly(
         re.search(r"[^\W\d_]|[^\x00-\x7f]", cell)
         and not (BARE_ID.fullmatch(cell) and cell.isascii())
-        and not (is_file_or_url(cell) or cell.lower() in (*SPLIT_NAMES, "true", "false"))
+        and not (is_file_or_url(cell) or cell.lower() in SPLIT_NAMES)
         for cell in cells
     )
 

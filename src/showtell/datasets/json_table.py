@@ -140,7 +140,8 @@ def _rows(top: Any, source: str, table: Table, request: Request) -> Iterator[Row
 
 def _keys_are_headings(top: dict[str, Any], request: Request) -> bool:
     """And not images' names: one heads images, by its own word or by the file names under it."""
-    if heads_images(top) or request.names_one_of(top):
+    words = [key for key in top if not BARE_ID.fullmatch(key)]  # unlike img_001
+    if heads_images(words) or request.names_one_of(top):
         return True
     return not any(FILE.fullmatch(key) or BARE_ID.fullmatch(key) for key in top) and any(
         value and all(FILE.fullmatch(str(cell)) for cell in values_in(value))

@@ -42,6 +42,15 @@ class Manifest:
         """Whether photos lie inside the caption files."""
         return any(entry.packed for entry in self.records.images.values())
 
+    def with_own_names(self, problems: dict[str, str]) -> list[str]:
+        """Photos' problems, by name. The user never sees an unpacked photo's path."""
+        return [
+            text.replace(self.paths.get(name, name), name)
+            if self.records.images[name].packed
+            else text
+            for name, text in problems.items()
+        ]
+
     def check(self, splits: bool = False) -> None:
         refuse(
             "the data set has problems",
@@ -84,6 +93,9 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
     """With `images:`, names are paths below those folders; otherwise they are the files' own."""
     sources = find_sources(name, settings, downloaded)
     records = read_captions(sources.captions, Request(settings.columns, settings.encoding))
+    records.warnings[:0] = (
+        records.guesses if settings.captions else []
+    )  # a built-in set's are right
     # Without captions, nothing else would tell that photos are missing.
     tolerated = sources.captions or settings.skip_bad_images
     paths = list_photos(
@@ -108,7 +120,7 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
     bare = [name for name, item in items.items() if captioned and not item.captions] + unnamed
     if bare and not records.problems:
         records.warnings.append(
-            f"{len(bare)} images have no caption, and are left out: {some(bare)}"
+            f"images without a caption are left out ({len(bare)}): {some(bare)}"
         )
     if not any(item.split for item in items.values()):
         trained_on = captioned and not settings.train_on

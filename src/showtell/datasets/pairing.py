@@ -22,6 +22,7 @@ class References(NamedTuple):
 def _read(path: Path, request: Request) -> Records:
     records = read_captions([path], request)
     refuse(f"{path} has problems", records.problems)
+    records.warnings[:0] = records.guesses
     if not records.captions:
         raise ShowtellError(f"{path}: it holds no captions.")
     return records

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from showtell.datasets.cells import captions_in, has_words, without_markers
-from showtell.datasets.columns import SPLIT_NAMES, Choice
+from showtell.datasets.columns import JOINER, SPLIT_NAMES, Choice
 from showtell.datasets.names import clean_name, is_photo
 from showtell.datasets.table import PackedPhoto, Row, Table, cell_text
 from showtell.errors import some
@@ -44,6 +44,7 @@ class Records:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)  # why each empty caption is empty
+    guesses: list[str] = field(default_factory=list)  # columns that no heading settled
     readings: list[str] = field(default_factory=list)  # each file's format and columns
     has_named_image: bool = False  # some file has the image column that the user named
 
@@ -53,9 +54,11 @@ class Records:
         self.readings.append(f"{table.source}: {table.format}; {choice}")
         if choice.doubt:
             passed = f", not from {some(map(repr, choice.other_texts))}" * bool(choice.other_texts)
-            self.warnings.append(
+            self.guesses.append(
                 f"{table.source}: read {choice}{passed}; change it with {choice.doubt}"
             )
+        if choice.joined:
+            self.warnings.append(f"{table.source}: each | is taken to part two captions")
         names, found = self._captions_by_row(table, choice, folder)
         texts, marker = without_markers([record.caption for record in found])
         if marker:
@@ -87,6 +90,8 @@ class Records:
                 flagged += 1
             elif given:
                 texts = [text for cell in given for text in captions_in(cell) if text] or [""]
+                if choice.joined:
+                    texts = [part for text in texts for part in JOINER.split(text)]
                 if len(texts) == 1 or texts != names[image]:  # some repeat the list in each row
                     for text in texts:
                         found.append(Record(image, text, place))

@@ -190,7 +190,7 @@ class CaptionGenerator:
         words = self.vocabulary.decode(best.ids[i] for i in kept)
         unsaid = [name for name, phrases in wanted.items() if not says(words, phrases)]
         enough = len(wanted) - len(unsaid) >= needed
-        arrays = {key: values[kept].numpy() for key, values in best.explanation.items()}
+        arrays: dict[str, Any] = {key: x[kept].numpy() for key, x in best.explanation.items()}
         if "attention" in arrays:
             arrays["attention"] = arrays["attention"][:, :rows]
         ended = EOS in best.ids

@@ -113,7 +113,7 @@ class PhotoCaptioner:
     def _encoded(self, texts: Sequence[str]) -> list[list[int]]:
         vocabulary, language = self.folder.vocabulary, self.folder.card.language
         room = min(net.max_steps for net in self.generator.nets)
-        unknown, encoded = {}, []
+        unknown, encoded = dict[str, None](), []
         for text, tokens in zip(texts, tokenize(texts, language), strict=True):
             # The model's own captions are split already, and spaCy might split them further.
             split = text.split()

@@ -46,7 +46,7 @@ def photos(
     known = all(Path(name).name in KNOWN_BAD for name in bad)
     if not (settings.skip_bad_images or known) or len(bad) == len(names):
         remedy = f"Mend them, or set datasets.{dataset}.skip_bad_images to true."
-        refuse(heading, [*bad.values()], remedy)
+        refuse(heading, manifest.with_own_names(bad), remedy)
     elif bad:
-        log.warning(listing(f"warning: {heading}, and are skipped", [*bad.values()]))
+        log.warning(listing(f"warning: {heading}, and are skipped", manifest.with_own_names(bad)))
     write_json(out, {name: [digests[name], paths[name]] for name in names if name not in bad})

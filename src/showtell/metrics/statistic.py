@@ -59,8 +59,9 @@ class Statistic(NamedTuple):
 
 
 def _in_a_fixed_order(*paired: Statistic) -> list[Statistic]:
-    """By their counts, so that what is drawn depends on no file's order or names."""
-    order = np.lexsort(np.hstack([one.counts for one in paired]).round(9).T)
+    """By their scores, so that what is drawn depends on no file's order or names."""
+    keys = np.column_stack([*(one.counts for one in paired), sum(one.per_image for one in paired)])
+    order = np.lexsort(keys.round(9).T)
     return [one._replace(counts=one.counts[order]) for one in paired]
 
 

@@ -189,6 +189,17 @@ def test_a_collapsing_reward_stops_the_run(monkeypatch):
         scst("model", "xe")
 
 
+def test_a_falling_reward_is_warned_of(monkeypatch, caplog):
+    prepare()
+    xe("xe")
+    for out, rewards in (("rising", [0.9, 1.15, 1.14]), ("falling", [1.0, 1.15, 0.91])):
+        each = iter(np.repeat(rewards, 32))  # an epoch has 32 images
+        given = lambda self, name, beam, each=each: [float(next(each))] * len(beam)  # noqa: E731
+        monkeypatch.setattr(objectives.SelfCritical, "rewards", given)
+        scst(out, "xe", epochs=3)
+        assert ("reward fell from 1.150" in caplog.text) == (out == "falling")
+
+
 def test_self_critical_training_never_publishes_a_worse_model():
     prepare()
     start = xe("xe", train={"epochs": 12})

@@ -25,6 +25,7 @@ from showtell.training.objectives import Batch
 from showtell.training.state import read_state, write_state
 
 CHECK_STEPS = 50  # losses are read this seldom, since reading one stalls a GPU
+FALL = 0.97  # of the best epoch's reward, which training should only raise
 COLLAPSE = 0.25  # of the best mean reward so far
 
 log = logging.getLogger(__name__)
@@ -152,6 +153,12 @@ class Trainer:
         scores = phase.validate(for_inference(copy.deepcopy(self.averaged), self.device))
         if at.shown:
             scores["reward" if phase.stage == "scst" else "loss"] = sum(at.shown) / len(at.shown)
+        highest = max((epoch.get("reward", 0) for epoch in at.history), default=0)
+        if scores.get("reward", highest) < FALL * highest:
+            text = (
+                "warning: the training reward fell from %.3f to %.3f: it diverges. Lower scst.rate"
+            )
+            log.warning(text, highest, scores["reward"])
         score = scores[phase.select_by]
         at.stale = 0 if score > at.best_score else at.stale + 1
         if score >= at.best_score:  # a tiny validation set may score 0 throughout

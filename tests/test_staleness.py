@@ -191,5 +191,5 @@ def test_the_page_shows_the_scored_captions_when_glimpses_are_sampled(folder):
         re.search(r'alt="(.*?)"', card)[1]: " ".join(re.findall(r">(w\d+)</span>", card))
         for card in cards
     }
-    assert len(shown) == 24
+    assert len(shown) >= 24  # and some more, by log-probability
     assert shown.items() <= scored.items()

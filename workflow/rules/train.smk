@@ -11,4 +11,6 @@ define("train", "Train with cross-entropy, or by hard attention's rule.",
        mem_mb=(5000, 20), runtime=(15, 10), threads=need.heavy)
 define("scst", "Go on with self-critical training.",
        mem_mb=(5000, 24), runtime=(15, 20), threads=need.heavy)
+define("neighbours", "Index the training photos and their captions, for a consensus.",
+       mem_mb=(1500, 20), runtime=(15, 0.5))
 define("model", "Publish the weights with their vocabulary and settings.", local=True)

@@ -15,9 +15,10 @@ Text: {min_count: 5, vocabulary: null, max_words: 53, captions_per_image: null}
 Train: {epochs: 100, patience: 5, select_by: cider, beam: 5, batch: 50, batching: image,
   mean_over: words, optimizer: adam, rate: 2.0e-4, schedule: constant, warmup: 0, beta2: 0.999,
   weight_decay: 0, clip: null, label_smoothing: 0, average: 0, attention_penalty: 0,
-  reinforce: 0.5, entropy: 0.13, expectation: 0.5, samples: 1, precision: auto, length_penalty: 0}
+  reinforce: 0.5, entropy: 0.13, expectation: 0.5, samples: 1, precision: auto, length_penalty: 0,
+  drop_rows: 0}
 Scst: {epochs: 0, patience: 5, batch: 10, beam: 5, steps: auto, rate: 5.0e-6, schedule: constant,
   cross_entropy: 0, average: 0, reward_end: true, precision: auto}
 Constraints: {detector: null, most: 3, needed: 2, confidence: 0.5, ignore: [person]}
 Decode: {beam: 5, steps: auto, length_penalty: 0, collapse_repeats: false, allow_unknown: false,
-  glimpse: expectation, precision: float32, constraints: null}
+  glimpse: expectation, precision: float32, constraints: null, consensus: 0}

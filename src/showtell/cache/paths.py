@@ -24,6 +24,7 @@ OUTPUTS = {
     "same_features": "work/{dataset}/same_features/{key}.json",
     "train": "work/{dataset}/xe/{key}-seed{seed}",
     "scst": "work/{dataset}/scst/{key}-seed{seed}",
+    "neighbours": "work/{dataset}/neighbours/{key}",
     "model": "models/{dataset}_{model}",
     "decode": _DETAILS + "/{split}.json",
     "predictions": "reports/{dataset}_{model}/predictions.json",

@@ -21,6 +21,7 @@ from showtell.hardware.machine import MOVED, move_to
 from showtell.io.files import digest, file_digest
 from showtell.io.progress import Progress
 from showtell.model_folder.folder import ModelFolder
+from showtell.model_folder.neighbours import FILES
 from showtell.vision.photos import load_photo
 
 if TYPE_CHECKING:
@@ -98,7 +99,12 @@ def _how(folder: ModelFolder, options: Options, must_say: list[str], precision: 
     asked: list[Any] = [options.beam, must_say] + [precision] * (precision != "float32")
     if (newer := replace(options, beam=None, attention=False)) != Options():
         asked.append(astuple(newer))
-    return digest([weights, folder.card.settings.decode.model_dump(), *asked])
+    decode = folder.card.settings.decode.model_dump()
+    if decode["consensus"]:
+        asked += map(folder.digest_of, FILES)
+    else:
+        del decode["consensus"]  # so that earlier rows still count
+    return digest([weights, decode, *asked])
 
 
 def _find_photos(arguments: list[str]) -> tuple[list[str], list[str]]:

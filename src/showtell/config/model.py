@@ -124,6 +124,8 @@ class Train(Section):
     """A limit on the gradient's norm."""
     label_smoothing: Rate = 0
     """The share of each target that is spread over all words."""
+    drop_rows: Rate = 0
+    """The share of each image's rows that a step leaves out at random. The last row stays."""
     average: Rate = 0
     """Validate and publish a moving average of the weights, with this decay."""
     attention_penalty: Amount = 0
@@ -195,6 +197,8 @@ class Decode(Section):
     """Of the pipeline's decoding."""
     constraints: Constraints | None = None
     """Force detected objects into the caption."""
+    consensus: Annotated[int, Field(ge=0, le=MAX_BEAM)] = 0
+    """Draw this many captions beside the beam's, and choose among all by expected CIDEr."""
 
 
 NetworkSettings = Annotated[Attend | Meshed, Field(discriminator="kind")]

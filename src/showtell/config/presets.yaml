@@ -67,6 +67,7 @@ extractors:
     grid: 4
     summary: true
   siglip-base: {base: dinov2-small, backbone: google/siglip-base-patch16-224}
+  siglip-fine: {base: siglip-base, grid: 7}
   frcnn: {detector: frcnn}
   detectron2: {detector: detectron2, python: .conda/detectron2/bin/python}
   detr: {detector: detr}
@@ -178,3 +179,9 @@ models:
     per_dataset:
       demo: {train: {epochs: 14}, scst: {epochs: 1}}
   m2-siglip: {base: m2-small, extractor: siglip-base}
+  m2-best:
+    base: m2-small
+    extractor: siglip-fine
+    train: {drop_rows: 0.6}
+    scst: {epochs: 0}
+    decode: {beam: 12, consensus: 32}

@@ -1,7 +1,7 @@
 """From a batch of features to captions, for the pipeline and the Python API alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,11 +10,13 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from showtell.datasets.words import EOS, PAD, UNK, Vocabulary, join
+from showtell.decoding.consensus import TEMPERATURE, Consensus, Words
 from showtell.decoding.options import Options
 from showtell.errors import ShowtellError
 from showtell.figures.attention import Style
 from showtell.hardware.kernels import for_inference
 from showtell.model_folder.folder import ModelFolder
+from showtell.model_folder.neighbours import FILES, Neighbours, embeddings
 from showtell.model_folder.weights import load_net
 from showtell.nets.protocol import Images, check_steps
 from showtell.nets.vectors import known_vectors
@@ -79,6 +81,9 @@ class CaptionGenerator:
         self.steps = folder.card.steps(self.settings.steps)
         for net in self.nets:
             check_steps(net, self.steps, f"decode.steps of {folder.path}")
+        self.consensus = None
+        if self.settings.consensus:
+            self.consensus = Consensus(Neighbours.read(folder.checked(*FILES)))
         soft: Style = "smooth" if self.members[0].card.extractor.is_grid else "boxes"
         self.style: Style = "cell" if nets[0].hard_attention else soft  # of attention figures
 
@@ -94,6 +99,7 @@ class CaptionGenerator:
         required = required or [{}] * len(features[0])
         # The search keeps a beam for each subset of an image's constraints.
         beams = self.width(options) * 2 ** max(map(len, required), default=0)
+        beams = max(beams, self.settings.consensus)
         captions = []
         for part in self._parts(len(required), beams):
             arrays, wanted = [one[part] for one in features], required[part]
@@ -153,8 +159,48 @@ class CaptionGenerator:
             selector = self._sampler(seeds, beam, options.temperature, options.top_p)
         elif any(sayable):
             selector = Constrained(sayable, needed, self.banned, self.device)
-        explain = bool(options.attention)
-        return self._search(features, selector, beam=beam, n_best=int(options.top), explain=explain)
+        explain, top = bool(options.attention), int(options.top)
+        if options.sample or not self.consensus:
+            return self._search(features, selector, beam=beam, n_best=top, explain=explain)
+        beams = self._search(features, selector, beam=beam, n_best=beam)
+        chosen = [group[:top] for group in self._by_consensus(features, beams, required, needed)]
+        repeated = [
+            [a for a, group in zip(arrays, chosen, strict=True) for _ in group]
+            for arrays in features
+        ]
+        found = iter(self.follow(repeated, [ids for group in chosen for ids in group], explain))
+        return [[next(found) for _ in group] for group in chosen]
+
+    def _by_consensus(
+        self,
+        features: Features,
+        beams: list[list[Hypothesis]],
+        required: Sequence[RequiredPhrases],
+        needed: int,
+    ) -> Iterator[list[list[int]]]:
+        """Each image's candidates, best first. All images get the same draws, so each repeats."""
+        assert self.consensus
+        count, summary = self.settings.consensus, self.members[0].card.extractor.has_summary
+        sampler = self._sampler([0] * len(beams), count, TEMPERATURE)
+        drawn = self._search(features, sampler, beam=count, n_best=count)
+        nearest = self.consensus.nearest(embeddings(features[0], summary))
+        for found, samples, near, wanted in zip(beams, drawn, nearest, required, strict=True):
+
+            def allowed(words: Words, wanted: RequiredPhrases = wanted) -> bool:
+                said = sum(says(words, phrases) for phrases in wanted.values())
+                return len(words) < self.steps and said >= min(needed, len(wanted))
+
+            own = [
+                tuple(self.vocabulary.decode(i for i in one.ids if i != EOS))
+                for one in found + samples
+            ]
+            ranked = self.consensus.rank([*filter(allowed, own)], own[len(found) :], near, allowed)
+            # Those that were cut off or lack a forced word come last, as the search had them.
+            yield [self.with_end(words) for words in dict.fromkeys(ranked + own[: len(found)])]
+
+    def with_end(self, words: Sequence[str]) -> list[int]:
+        """As in the search, a caption that fills all its steps has no end token."""
+        return self.vocabulary.encode(words) + [EOS] * (len(words) != self.steps)
 
     def _sampler(
         self, seeds: Sequence[Any], count: int, temperature: float, top_p: float = 1
@@ -165,14 +211,18 @@ class CaptionGenerator:
         uniforms = torch.from_numpy(1 - np.stack(draws)).to(self.device)  # above 0
         return Sampler(uniforms, self.banned, float(temperature), float(top_p))
 
-    def log_probs(self, features: Features, captions: Sequence[list[int]]) -> list[float]:
-        """Of one caption for each image, as ids with their end token."""
+    def follow(
+        self, features: Features, captions: Sequence[list[int]], explain: bool = False
+    ) -> list[Hypothesis]:
+        """The log-probability and attention of one given caption for each image."""
         found = []
         for part in self._parts(len(captions), 1):
             words = pad_sequence([*map(torch.tensor, captions[part])], True, PAD).to(self.device)
             arrays = [one[part] for one in features]
-            found += self._search(arrays, Given(words), beam=1, steps=words.size(1))
-        return [one.log_prob for (one,) in found]
+            found += self._search(
+                arrays, Given(words), beam=1, steps=words.size(1), explain=explain
+            )
+        return [one for (one,) in found]
 
     def _encode(self, phrases: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:
         encoded = (tuple(self.vocabulary.encode(phrase)) for phrase in phrases)

@@ -107,8 +107,8 @@ class PhotoCaptioner:
                 raise error
             places = [i for i in range(len(errors)) for _ in range(next(repeats))]
             features = [[arrays[i] for i in places] for arrays in self._features(rows)]
-            found += self.generator.log_probs(features, [*islice(captions, len(places))])
-        return found
+            found += self.generator.follow(features, [*islice(captions, len(places))])
+        return [one.log_prob for one in found]
 
     def _encoded(self, texts: Sequence[str]) -> list[list[int]]:
         vocabulary, language = self.folder.vocabulary, self.folder.card.language
@@ -123,8 +123,7 @@ class PhotoCaptioner:
                 else tokens
             )
             unknown |= dict.fromkeys(word for word in words if word not in vocabulary.ids)
-            # As in the search, a caption that fills all its steps has no end token.
-            encoded.append(vocabulary.encode(words) + [EOS] * (len(words) != self.generator.steps))
+            encoded.append(self.generator.with_end(words))
             expect(words and len(encoded[-1]) <= room, "each text", f"1 to {room - 1} words", text)
         if unknown:
             log.warning(

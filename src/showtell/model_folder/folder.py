@@ -28,6 +28,7 @@ from showtell.io.files import (
     write_json,
 )
 from showtell.io.formats import MODEL
+from showtell.model_folder.neighbours import FILES
 from showtell.pretrained.locate import locate_pinned, weights_digest
 from showtell.vision.identity import ExtractorId
 from showtell.vision.store import Store
@@ -104,12 +105,20 @@ class ModelFolder:
             raise ShowtellError(f"{path / WORDS}: damaged. Restore it from a copy.")
         return cls(path, card, Vocabulary(words), read_json(path / "history.json"))
 
-    def weights_digest(self) -> str:
-        """Refuses weights that are not those that were saved."""
-        if not (self.path / WEIGHTS).is_file():
-            raise ShowtellError(f"{self.path}: it lacks {WEIGHTS}. Copy the whole model folder.")
-        _check(self.path, WEIGHTS, found := file_digest(self.path / WEIGHTS))
+    def digest_of(self, name: str) -> str:
+        """Refuses a file that is not the one that was saved."""
+        if not (self.path / name).is_file():
+            raise ShowtellError(f"{self.path}: it lacks {name}. Copy the whole model folder.")
+        _check(self.path, name, found := file_digest(self.path / name))
         return found
+
+    def weights_digest(self) -> str:
+        return self.digest_of(WEIGHTS)
+
+    def checked(self, *names: str) -> Path:
+        for name in names:
+            self.digest_of(name)
+        return self.path
 
     def networks(self) -> list["ModelFolder"]:
         """The folders that hold weights: this one, or an ensemble's members."""
@@ -117,7 +126,11 @@ class ModelFolder:
         return [ModelFolder.open(member) for member in members] or [self]
 
     def save(
-        self, out: Path, weights: bytes | None = None, members: Sequence["ModelFolder"] = ()
+        self,
+        out: Path,
+        weights: bytes | None = None,
+        members: Sequence["ModelFolder"] = (),
+        neighbours: Path | None = None,
     ) -> None:
         """Write it to `out`: with these weights or members, or else with its own."""
         if weights is None and not members and self.card.members:
@@ -136,6 +149,9 @@ class ModelFolder:
             elif not members:
                 digests[WEIGHTS] = self.weights_digest()
                 publish(self.path / WEIGHTS, draft / WEIGHTS)
+            for file in [neighbours / name for name in FILES] if neighbours else ():
+                digests[file.name] = file_digest(file)
+                publish(file, draft / file.name)
             write_json(draft / DIGESTS, digests, indent=1)
 
     def word_vectors(self) -> Path:

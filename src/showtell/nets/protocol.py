@@ -4,6 +4,7 @@ Shapes: B images, K captions or beams for each, T steps, L rows of width D, V wo
 words in a batch. In every mask, True marks what is real.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -34,6 +35,18 @@ class Images(NamedTuple):
 
     def to(self, device: torch.device) -> "Images":
         return Images(*(_send(tensor, device) for tensor in self))
+
+    def drop_rows(self, share: float) -> "Images":
+        """Without a random share of each image's rows. Its last, perhaps a summary, stays."""
+        counts, places = (
+            self.mask.sum(1, keepdim=True),
+            torch.arange(self.mask.size(1), device=self.mask.device),
+        )
+        ranks = torch.rand(self.mask.shape, device=self.mask.device) + ~self.mask * 2
+        most = max(1, math.ceil(len(places) * (1 - share)))
+        kept = ranks.masked_fill(places == counts - 1, -1).argsort(1)[:, :most]
+        mask = places[:most] < (counts * (1 - share)).ceil()
+        return Images(self.features.take_along_dim(kept[..., None], 1) * mask[..., None], mask)
 
 
 class Captions(NamedTuple):

@@ -95,6 +95,17 @@ def _run(catalog: Catalog, dataset: str, name: str, own: Model) -> Job:
     return Job("scst", "train.scst", where, {"settings": own.scst}, inputs, options=xe.options)
 
 
+def _neighbours(catalog: Catalog, dataset: str, name: str) -> Job:
+    """By the features of the model's first network."""
+    first = catalog.model(members(catalog, dataset, name)[0], dataset)
+    job = Job(
+        "neighbours", "neighbours", {"dataset": dataset}, catalog.dataset(dataset).only("language")
+    )
+    job.inputs["captions"] = data.captions(catalog, dataset)
+    job.inputs["features"] = features.store(catalog, dataset, str(first.extractor))
+    return job
+
+
 @cache
 def model(catalog: Catalog, dataset: str, name: str) -> Job:
     own, where = catalog.model(name, dataset), {"dataset": dataset, "model": name}
@@ -106,6 +117,8 @@ def model(catalog: Catalog, dataset: str, name: str) -> Job:
         if not catalog.extractor(rule.detector).detector:
             raise ShowtellError(f"constraints need a detector, which {rule.detector} is not.")
         job.inputs["detector"] = features.weights(catalog, rule.detector)
+    if own.decode.consensus:
+        job.inputs["neighbours"] = _neighbours(catalog, dataset, name)
     if own.ensemble:
         job.after = [same_words(catalog, dataset, name)]
         job.inputs["parts"] = [model(catalog, dataset, member) for member in own.ensemble]

@@ -5,8 +5,10 @@ from typing import Any
 
 from showtell.config.layers import merge
 from showtell.config.model import Decode, Model
+from showtell.errors import ShowtellError
 from showtell.io.files import read_json
 from showtell.model_folder.folder import Card, ModelFolder, check_same_words
+from showtell.model_folder.neighbours import CAPTIONS, FILES
 from showtell.vision.identity import ExtractorId
 
 
@@ -17,6 +19,7 @@ def run(
     parts: list[Path],
     detector: Path | None,
     out: Path,
+    neighbours: Path | None = None,
 ) -> None:
     """`given` weights keep those of their settings that `decode` does not hold."""
     folders = [ModelFolder.open(path) for path in ([given] if given else parts)]
@@ -31,4 +34,13 @@ def run(
         card = card.model_copy(update={"detector": found})
     members = [network for member in folders for network in member.networks()] if ensemble else []
     history = [] if ensemble else folder.history
-    ModelFolder(folder.path, card, folder.vocabulary, history).save(out, members=members)
+    if not card.settings.decode.consensus:
+        neighbours = None
+    elif given and (folder.path / CAPTIONS).exists():
+        neighbours = folder.checked(*FILES)
+    elif not (neighbours and read_json(neighbours / CAPTIONS)):
+        raise ShowtellError(
+            f"{out}: decode.consensus needs training captions, and this data set has none."
+        )
+    final = ModelFolder(folder.path, card, folder.vocabulary, history)
+    final.save(out, members=members, neighbours=neighbours)

@@ -52,6 +52,7 @@ class Phase:
     precision: str
     average: float
     clip: float | None = None
+    drop_rows: float = 0
     starts_trained: bool = False  # then the weights that it starts from are the ones to beat
 
 
@@ -115,6 +116,8 @@ class Trainer:
         self.at.step += 1
         for group in phase.optimizer.param_groups:
             group["lr"] = phase.rate(self.at.step)
+        if phase.drop_rows:
+            batch = batch._replace(images=batch.images.drop_rows(phase.drop_rows))
         with mixed_precision(self.device, phase.precision):
             loss, shown = phase.objective(self.net.train(), batch)
         loss.backward()

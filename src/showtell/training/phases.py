@@ -43,6 +43,7 @@ def cross_entropy(net: Network, card: Card, corpus: Corpus, store: Store) -> Pha
         precision=settings.precision,
         average=settings.average,
         clip=settings.clip,
+        drop_rows=settings.drop_rows,
         starts_trained=bool(card.settings.init_from),
     )
 

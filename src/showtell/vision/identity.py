@@ -42,6 +42,10 @@ class ExtractorId(Section):
         return "backbone" in self.settings
 
     @property
+    def has_summary(self) -> bool:
+        return bool(self.settings.get("summary"))
+
+    @property
     def weights_key(self) -> str:
         """Of the settings and weights alone. A folder may move; its weights say what it is."""
         return digest([{k: v for k, v in self.settings.items() if k != "backbone"}, self.sha256])

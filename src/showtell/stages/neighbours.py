@@ -1,0 +1,25 @@
+"""The index of training photos that a consensus is drawn from."""
+
+from pathlib import Path
+
+import numpy as np
+
+from showtell.io.files import atomic, read_json
+from showtell.io.progress import Progress
+from showtell.metrics.tokens import plain_tokens
+from showtell.model_folder.neighbours import Neighbours, embeddings
+from showtell.vision.store import Store
+
+
+def run(language: str, captions: Path, features: Path, out: Path) -> None:
+    with Store(features) as store:
+        images = read_json(captions)["images"]
+        items = [i for i in images if i["split"] == "train" and i["name"] in store.index]
+        found = np.empty((len(items), store.width), np.float16)
+        for row, item in zip(
+            Progress("indexing", len(items), "images").over(found), items, strict=True
+        ):
+            row[:] = embeddings([store.read(item["name"])], store.extractor.has_summary)
+    tokens = iter(plain_tokens((c for item in items for c in item["captions"]), language))
+    with atomic(out) as draft:
+        Neighbours(found, [[next(tokens) for _ in item["captions"]] for item in items]).write(draft)

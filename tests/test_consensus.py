@@ -1,0 +1,116 @@
+"""Choosing a caption by its expected CIDEr, and the rest of `m2-best`."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import TINY, build, random_images
+
+from showtell import Captioner, ShowtellError
+from showtell.decoding.consensus import RIDGE, Consensus, splices
+from showtell.model_folder.neighbours import Neighbours
+
+
+def test_neighbours_are_weighted_by_ridge_regression():
+    rng = np.random.default_rng(0)
+    stored, query = rng.normal(3, size=(20, 8)), rng.normal(3, size=(1, 8))
+    ((photos, weights),) = Consensus(Neighbours(stored, [["x"]] * 20)).nearest(query)
+    centred = np.vstack([stored, query]) - stored.mean(0)
+    *rows, target = centred / np.linalg.norm(centred, axis=1, keepdims=True)
+    system = np.vstack([np.transpose(rows), RIDGE**0.5 * np.eye(20)])
+    expected = np.linalg.lstsq(system, np.append(target, np.zeros(20)), rcond=None)[0]
+    assert weights == pytest.approx(expected[photos], abs=1e-4)
+
+
+def test_the_neighbours_outvote_the_samples_and_a_splice_can_win():
+    texts = ["a dog runs on the sand", "a cat sits in a box", "some bird flies", "two fish swim"]
+    consensus = Consensus(Neighbours(np.eye(4), [[text] for text in texts]))
+    (nearest,) = consensus.nearest(np.eye(4)[:1])
+    given = ["a cat sits in a box", "a dog runs on the grass", "a man lies on the sand"]
+    candidates = [tuple(text.split()) for text in given]
+    ranked = consensus.rank(candidates, candidates[:1], nearest, lambda _: True)
+    assert " ".join(ranked[0]) == texts[0]
+    plain = consensus.rank(candidates, candidates[:1], nearest, lambda _: False)
+    assert (plain[0], len(plain)) == (candidates[1], 3)
+
+
+@given(st.lists(st.lists(st.sampled_from("abc"), max_size=7).map(tuple), max_size=4))
+def test_a_splice_has_no_three_words_in_a_row_that_the_model_did_not_write(captions):
+    def triples(words):
+        whole = ("<bos>", *words, "<eos>")
+        return {whole[i : i + 3] for i in range(len(words))}
+
+    written = set().union(*map(triples, captions))
+    assert all(triples(words) <= written for words in splices(captions))
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=4), st.sampled_from([0.25, 0.5, 0.875]))
+def test_dropping_rows_keeps_the_last_and_a_share_of_the_real_ones(counts, share):
+    images = random_images(counts)
+    for whole, count, rows, mask in zip(
+        images.features, counts, *images.drop_rows(share), strict=True
+    ):
+        kept, real = ({*map(tuple, x.tolist())} for x in (rows[mask], whole[:count]))
+        assert len(kept) == mask.sum() == np.ceil(count * (1 - share))
+        assert tuple(whole[count - 1].tolist()) in kept <= real
+        assert not rows[~mask].any()
+
+
+@pytest.fixture
+def folder(built, tmp_path, monkeypatch):
+    copy = built.copy(tmp_path / "copy")
+    copy.set(models={"chosen": {"base": "tiny", "decode": {"consensus": 8}}})
+    monkeypatch.chdir(copy.path)
+    return copy
+
+
+def test_the_pipeline_and_a_moved_folder_choose_alike_and_train_nothing(folder, tmp_path):
+    assert "train" not in build("page", model="chosen")
+    predictions = folder.read("reports/scenes_chosen/predictions.json")
+    assert predictions != folder.read("reports/scenes_tiny/predictions.json")
+    model = Captioner.load(shutil.copytree("models/scenes_chosen", tmp_path / "moved"))
+    photos = [Path("source/images", one["image_id"]) for one in predictions]
+    captions = model.caption(photos[::-1], top=3, attention=True)[::-1]
+    assert [c.text for c in captions] == [one["caption"] for one in predictions]
+    assert all(len({one.text for one in c.alternatives}) == 3 for c in captions)
+    assert all(c.attention.shape == (len(c.words), 10) for c in captions)
+    each = [image["log_prob"] for image in folder.read("reports/scenes_chosen/per_image.json")]
+    assert model.log_prob(photos, [c.text for c in captions]) == pytest.approx(each, abs=1e-2)
+    assert all("cross" in c.words for c in model.caption(photos, must_say="cross"))
+
+    folder.set(models={"given": {"weights": str(tmp_path / "moved"), "extractor": "tiny"}})
+    build("predictions", model="given")
+    assert folder.read("reports/scenes_given/predictions.json") == predictions
+    (tmp_path / "moved/neighbours.json").write_text("[]")
+    with pytest.raises(ShowtellError, match=r"neighbours\.json: damaged"):
+        Captioner.load(tmp_path / "moved")
+
+
+def test_no_validation_or_test_caption_reaches_the_model_folder(folder):
+    with open("captions.csv", newline="") as file:
+        rows = list(csv.reader(file))
+    marked = [[name, f"{text} in{split}", split] for name, text, split in rows[1:]]
+    with open("captions.csv", "w", newline="") as file:
+        csv.writer(file).writerows([rows[0], *marked])
+    folder.set(models={"tiny": {"train": {"epochs": 1, "drop_rows": 0.5}}})
+    build("model", model="chosen")
+    index = Neighbours.read(Path("models/scenes_chosen"))
+    assert len(index.embeddings) == len({name for name, _, split in marked if split == "train"})
+    assert {caption.split()[-1] for group in index.captions for caption in group} == {"intrain"}
+    words = json.loads(Path("models/scenes_chosen/vocabulary.json").read_text())
+    assert {"intrain", "inval", "intest"} & set(words) == {"intrain"}
+
+
+def test_a_consensus_without_training_captions_is_refused(folder):
+    given = {"weights": "models/scenes_tiny", "extractor": TINY["extractor"]}
+    folder.set(
+        datasets={"bare": {"images": "source/images", "shards": 1}},
+        models={"given": given | {"decode": {"consensus": 4}}},
+    )
+    with pytest.raises(ShowtellError, match="needs training captions"):
+        build("model", dataset="bare", model="given")

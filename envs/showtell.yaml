@@ -16,11 +16,13 @@ dependencies:
       - openpyxl>=3.1
       - pillow>=11.3
       - platformdirs>=4
+      - protobuf>=5
       - pyarrow>=17
       - pycocoevalcap==1.2
       - pydantic>=2.11,<3
       - pyyaml>=6
       - safetensors>=0.4
+      - sentencepiece>=0.2
       - spacy>=3.8,<4
       - timm>=1.0.20
       - torch>=2.9,<2.15

@@ -7,11 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from support import TINY, build, random_images
 
 from showtell import Captioner, ShowtellError
+from showtell.datasets.scenes import COLOURS, SHAPES
 from showtell.decoding.consensus import RIDGE, Consensus, splices
 from showtell.model_folder.neighbours import Neighbours
 
@@ -114,3 +117,56 @@ def test_a_consensus_without_training_captions_is_refused(folder):
     )
     with pytest.raises(ShowtellError, match="needs training captions"):
         build("model", dataset="bare", model="given")
+
+
+def write_tiny_siglip(folder):
+    import tokenizers
+    import transformers
+
+    words = ["<unk>", "<pad>", "a", *COLOURS, *SHAPES]
+    by_word = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({w: i for i, w in enumerate(words)}, "<unk>")
+    )
+    by_word.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=by_word, pad_token="<pad>")
+    size = {
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    text = size | {"vocab_size": len(words), "bos_token_id": 0, "eos_token_id": 1}
+    config = transformers.SiglipConfig(text_config=text, vision_config=size | {"image_size": 32})
+    torch.manual_seed(0)
+    (model := transformers.SiglipModel(config).eval()).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    own = {"size": 32, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    Path(folder, "preprocessor_config.json").write_text(json.dumps(own))
+    return model, tokenizer
+
+
+def test_siglips_own_cosine_reorders_the_best(folder, monkeypatch):
+    siglip, tokenizer = write_tiny_siglip("siglip")
+    best = {"base": "chosen", "extractor": "siglip", "decode": {"rerank": 4}}
+    folder.set(
+        extractors={"siglip": {"backbone": "./siglip", "summary": True}},
+        models={"best": best, "wrong": best | {"extractor": "tiny"}},
+    )
+    build("model", model="best")
+    model, photo = Captioner.load("models/scenes_best"), Image.open("source/images/scene-0009.jpg")
+    pixels = torch.tensor(np.array(photo.resize((32, 32)))).permute(2, 0, 1)[None] / 127.5 - 1
+    orders = []
+    for weight in (0, 1e9):
+        monkeypatch.setattr("showtell.decoding.consensus.PLACES_A_COSINE", weight)
+        orders.append([one.text for one in model.caption(photo, top=5)[0].alternatives])
+    ids = tokenizer(
+        orders[0][:4], padding="max_length", max_length=64, return_tensors="pt"
+    ).input_ids
+    fits = siglip(ids, pixels).logits_per_image[0]
+    assert (
+        orders[0]
+        != orders[1]
+        == [*(orders[0][i] for i in (-fits).argsort(stable=True)), orders[0][4]]
+    )
+    with pytest.raises(ShowtellError, match="needs a SigLIP extractor"):
+        build(model="wrong")

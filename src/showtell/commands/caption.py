@@ -103,7 +103,7 @@ def _how(folder: ModelFolder, options: Options, must_say: list[str], precision: 
     if decode["consensus"]:
         asked += map(folder.digest_of, FILES)
     else:
-        del decode["consensus"]  # so that earlier rows still count
+        del decode["consensus"], decode["rerank"]  # so that earlier rows still count
     return digest([weights, decode, *asked])
 
 

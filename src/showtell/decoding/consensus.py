@@ -20,6 +20,7 @@ RIDGE = 0.5
 SAMPLES_WEIGHT = 0.125
 TEMPERATURE = 0.5
 SPLICED = 6  # of the best candidates
+PLACES_A_COSINE = 150  # so 0.01 more cosine with the photo lifts a caption by 1.5 places
 MOST_COUNTED = 10_000  # photos for the document frequencies, which bounds the time to load
 MOST_CAPTIONS = 10  # of a neighbour
 
@@ -76,6 +77,12 @@ class Consensus:
             return sorted(expected, key=lambda words: -expected[words])
 
         return ranked([*filter(allowed, splices(ranked(candidates)[:SPLICED]))])
+
+
+def reranked(captions: Sequence[Words], cosines: np.ndarray) -> list[Words]:
+    """The first ones, of which the cosines are given, in a new order."""
+    order = np.argsort(np.arange(len(cosines)) - PLACES_A_COSINE * cosines, kind="stable")
+    return [*(captions[i] for i in order), *captions[len(cosines) :]]
 
 
 def splices(captions: Sequence[Words]) -> Iterator[Words]:

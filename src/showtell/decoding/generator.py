@@ -10,7 +10,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from showtell.datasets.words import EOS, PAD, UNK, Vocabulary, join
-from showtell.decoding.consensus import TEMPERATURE, Consensus, Words
+from showtell.decoding.consensus import TEMPERATURE, Consensus, Words, reranked
 from showtell.decoding.options import Options
 from showtell.errors import ShowtellError
 from showtell.figures.attention import Style
@@ -26,6 +26,7 @@ from showtell.search.constraints import Constrained
 from showtell.search.ensemble import Ensemble
 from showtell.search.phrases import RequiredPhrases, says
 from showtell.search.sampling import Given, Sampler
+from showtell.vision.texts import TextTower
 
 Features = Sequence[Sequence[np.ndarray]]  # for each member of a model, each image's [L, D]
 
@@ -81,9 +82,12 @@ class CaptionGenerator:
         self.steps = folder.card.steps(self.settings.steps)
         for net in self.nets:
             check_steps(net, self.steps, f"decode.steps of {folder.path}")
-        self.consensus = None
+        self.consensus, self.tower = None, None
         if self.settings.consensus:
             self.consensus = Consensus(Neighbours.read(folder.checked(*FILES)))
+            if self.settings.rerank:
+                extractor = self.members[0].card.extractor
+                self.tower = TextTower(extractor, folder.path, device, precision)
         soft: Style = "smooth" if self.members[0].card.extractor.is_grid else "boxes"
         self.style: Style = "cell" if nets[0].hard_attention else soft  # of attention figures
 
@@ -183,8 +187,10 @@ class CaptionGenerator:
         count, summary = self.settings.consensus, self.members[0].card.extractor.has_summary
         sampler = self._sampler([0] * len(beams), count, TEMPERATURE)
         drawn = self._search(features, sampler, beam=count, n_best=count)
-        nearest = self.consensus.nearest(embeddings(features[0], summary))
-        for found, samples, near, wanted in zip(beams, drawn, nearest, required, strict=True):
+        nearest = self.consensus.nearest(photos := embeddings(features[0], summary))
+        for found, samples, near, photo, wanted in zip(
+            beams, drawn, nearest, photos, required, strict=True
+        ):
 
             def allowed(words: Words, wanted: RequiredPhrases = wanted) -> bool:
                 said = sum(says(words, phrases) for phrases in wanted.values())
@@ -195,6 +201,8 @@ class CaptionGenerator:
                 for one in found + samples
             ]
             ranked = self.consensus.rank([*filter(allowed, own)], own[len(found) :], near, allowed)
+            if self.tower and len(best := ranked[: self.settings.rerank]) > 1:
+                ranked = reranked(ranked, self.tower.cosines([*map(join, best)], photo))
             # Those that were cut off or lack a forced word come last, as the search had them.
             yield [self.with_end(words) for words in dict.fromkeys(ranked + own[: len(found)])]
 

@@ -1,0 +1,43 @@
+"""SigLIP's text tower, which says how well a text fits a photo's summary row."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from showtell.errors import ShowtellError
+from showtell.hardware.kernels import for_inference
+from showtell.io.files import read_json
+from showtell.pretrained.hub import has_tokenizer
+from showtell.pretrained.load import from_transformers
+from showtell.vision.identity import ExtractorId
+
+
+class TextTower:
+    def __init__(
+        self, identity: ExtractorId, model: Path, device: torch.device, precision: str
+    ) -> None:
+        from transformers import AutoTokenizer
+
+        folder = identity.locate(model) if identity.has_summary else model
+        if not (
+            has_tokenizer(folder)
+            and read_json(folder / "config.json").get("model_type") == "siglip"
+        ):
+            raise ShowtellError(
+                f"{model}: decode.rerank needs a SigLIP extractor with `summary: true`, which "
+                f"'{identity.name}' is not. Set decode.rerank to 0."
+            )
+        self.tower = for_inference(from_transformers("SiglipTextModel", folder), device, precision)
+        self.tokenizer, self.device = AutoTokenizer.from_pretrained(folder), device
+
+    @torch.inference_mode()
+    def cosines(self, texts: Sequence[str], summary: np.ndarray) -> np.ndarray:
+        # It was trained on padded texts, and pools the last position.
+        length = self.tower.config.max_position_embeddings
+        ids = self.tokenizer(list(texts), padding="max_length", max_length=length, truncation=True)
+        found = self.tower(torch.tensor(ids["input_ids"], device=self.device)).pooler_output
+        return torch.cosine_similarity(
+            found.float().cpu(), torch.tensor(summary)[None].float()
+        ).numpy()

@@ -67,7 +67,6 @@ extractors:
     grid: 4
     summary: true
   siglip-base: {base: dinov2-small, backbone: google/siglip-base-patch16-224}
-  dinov2-fine: {base: dinov2-small, grid: 8}
   siglip-fine: {base: siglip-base, grid: 7}
   frcnn: {detector: frcnn}
   detectron2: {detector: detectron2, python: .conda/detectron2/bin/python}
@@ -186,4 +185,3 @@ models:
     train: {drop_rows: 0.6}
     scst: {epochs: 0}
     decode: {beam: 12, consensus: 32, rerank: 4}
-  m2-best-dinov2: {base: m2-best, extractor: dinov2-fine, decode: {rerank: 0}}

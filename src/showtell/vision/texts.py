@@ -26,8 +26,8 @@ class TextTower:
             and read_json(folder / "config.json").get("model_type") == "siglip"
         ):
             raise ShowtellError(
-                f"{model}: decode.rerank needs a SigLIP extractor with `summary: true`, which "
-                f"'{identity.name}' is not. Set decode.rerank to 0."
+                f"{model}: decode.rerank needs a SigLIP extractor with its tokenizer and `summary: "
+                f"true`, which '{identity.name}' is not. Set decode.rerank to 0."
             )
         self.tower = for_inference(from_transformers("SiglipTextModel", folder), device, precision)
         self.tokenizer, self.device = AutoTokenizer.from_pretrained(folder), device

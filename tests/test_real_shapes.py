@@ -291,6 +291,11 @@ READ = {
         renamed(["img_000", "img_001", "img_002"]),
         "mapping",
     ),
+    "numbered captions under bare names": (
+        {name[:-4]: [{"id": 50 + n, "caption": truth}] for n, (name, truth) in enumerate(THREE)},
+        renamed(["heron", "tram", "loaf"]),
+        "mapping",
+    ),
     "prose under `image`": (table("image,text", SAID, TRUTHS), renamed(SAID), "--image-column"),
     "gzip": (gzip.compress(REFERENCES.encode()), SIX, ""),
     "Parquet": (parquet(objects("file_name,captions", NAMES, LISTS.values())), SIX, "Parquet"),

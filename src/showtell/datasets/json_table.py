@@ -155,6 +155,8 @@ def _is_nested(value: Any) -> bool:
 
 def _record_lists(top: dict[str, Any]) -> list[str]:
     """The keys of lists whose objects name their own images, and not the key itself."""
+    if len(top) > 1 and all(_objects(v) and v[0].keys() == {"id", "caption"} for v in top.values()):
+        return []  # such ids number the captions
     return [
         key
         for key, value in top.items()

@@ -29,20 +29,19 @@ def write_state(path: Path, state: dict[str, Any]) -> None:
 
 
 def read_state(path: Path) -> dict[str, Any] | None:
-    files = [file for file in (path, _earlier(path)) if file.exists()]
-    for file in files if path.exists() else ():
-        if state := _if_whole(file):
-            if file != path:
-                log.warning("warning: %s is damaged, so the state before it is used", path)
-                publish(file, path)
-            return STATE.upgrade(state, file)
-    if path.exists():
-        raise ShowtellError(
-            f"{path}: the training state is damaged, and there is no whole one before it. To "
-            f"start this run again, delete {path}."
-        )
-    _earlier(path).unlink(missing_ok=True)
-    return None
+    earlier = _earlier(path)
+    if not path.exists():  # the run starts again, so an earlier state is not its own
+        earlier.unlink(missing_ok=True)
+        return None
+    if not (state := _if_whole(path)):
+        if not (state := _if_whole(earlier)):
+            raise ShowtellError(
+                f"{path}: the training state is damaged, and there is no whole one before it. To "
+                f"start this run again, delete {path}."
+            )
+        log.warning("warning: %s is damaged, so the state before it is used", path)
+        publish(earlier, path)
+    return STATE.upgrade(state, path)
 
 
 def _if_whole(path: Path) -> Any:

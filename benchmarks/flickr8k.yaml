@@ -20,8 +20,9 @@ models:
   m2-small-xe: {base: m2-small, scst: {epochs: 0}}
   m2-siglip-xe: {base: m2-siglip, scst: {epochs: 0}}
   tiny-scst: {base: tiny-m2, scst: {epochs: 1, rate: 2.0e-4}}
+  m2-siglip-beam: {base: m2-siglip, scst: {temperature: 0}}
   siglip-ensemble:
-    ensemble: [m2-siglip, m2-siglip-xe, tiny-scst-seed1, tiny-scst-seed2]
+    ensemble: [m2-siglip-beam, m2-siglip-xe, tiny-scst-seed1, tiny-scst-seed2]
     decode: {length_penalty: 1}
 
   # For benchmarks/trained.py: the paper's network, trained just until it writes whole captions

@@ -128,7 +128,8 @@ def build(rule="score", force=(), **wildcards):
             calls[job.out] = job, json.loads(json.dumps(plan.call(job)))
 
     default = {"extractor": "tiny"} if rule == "store" else {"model": "tiny"}
-    visit(plan.job(rule, {"dataset": "scenes"} | default | wildcards))
+    wildcards = {"dataset": "scenes"} | default | wildcards
+    visit(plan.job(rule, {key: value for key, value in wildcards.items() if value}))
     plan.cache.start_forcing([*plan.jobs.values()])
     for job, call in calls.values():
         run_stage(job.stage, call, 1)

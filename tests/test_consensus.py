@@ -15,19 +15,28 @@ from support import TINY, build, random_images
 
 from showtell import Captioner, ShowtellError
 from showtell.datasets.scenes import COLOURS, SHAPES
-from showtell.decoding.consensus import RIDGE, Consensus, splices
+from showtell.decoding.consensus import RIDGE, RIVALS, Consensus, splices
 from showtell.model_folder.neighbours import Neighbours
 
 
 def test_neighbours_are_weighted_by_ridge_regression():
     rng = np.random.default_rng(0)
     stored, query = rng.normal(3, size=(20, 8)), rng.normal(3, size=(1, 8))
-    ((photos, weights),) = Consensus(Neighbours(stored, [["x"]] * 20)).nearest(query)
-    centred = np.vstack([stored, query]) - stored.mean(0)
+    consensus = Consensus(Neighbours(stored, [[f"w{i % 9} v{i % 7}"] for i in range(20)]))
+    ((photos, weights),) = consensus.nearest(query)
+    centred = (np.vstack([stored, query]) - stored.mean(0)) @ consensus.projection.numpy()
     *rows, target = centred / np.linalg.norm(centred, axis=1, keepdims=True)
     system = np.vstack([np.transpose(rows), RIDGE**0.5 * np.eye(20)])
     expected = np.linalg.lstsq(system, np.append(target, np.zeros(20)), rcond=None)[0]
     assert weights == pytest.approx(expected[photos], abs=1e-4)
+
+
+def test_what_predicts_no_word_does_not_make_photos_near():
+    light, animal = np.meshgrid([-3.0, 3.0], [-1.0, 1.0])
+    stored = np.column_stack([light.flat, animal.flat])
+    consensus = Consensus(Neighbours(stored, [["a cat"], ["a cat"], ["a dog"], ["a dog"]]))
+    ((photos, _),) = consensus.nearest(np.array([[3, 0.2]]))
+    assert {*photos[:2]} == {2, 3}  # by plain cosine, the bright cat would be second
 
 
 def test_the_neighbours_outvote_the_samples_and_a_splice_can_win():
@@ -36,9 +45,9 @@ def test_the_neighbours_outvote_the_samples_and_a_splice_can_win():
     (nearest,) = consensus.nearest(np.eye(4)[:1])
     given = ["a cat sits in a box", "a dog runs on the grass", "a man lies on the sand"]
     candidates = [tuple(text.split()) for text in given]
-    ranked = consensus.rank(candidates, candidates[:1], nearest, lambda _: True)
+    ranked = [*consensus.rank(candidates, candidates[:1], nearest, lambda _: True)]
     assert " ".join(ranked[0]) == texts[0]
-    plain = consensus.rank(candidates, candidates[:1], nearest, lambda _: False)
+    plain = [*consensus.rank(candidates, candidates[:1], nearest, lambda _: False)]
     assert (plain[0], len(plain)) == (candidates[1], 3)
 
 
@@ -157,12 +166,14 @@ def test_siglips_own_cosine_reorders_the_best(folder, monkeypatch):
     pixels = torch.tensor(np.array(photo.resize((32, 32)))).permute(2, 0, 1)[None] / 127.5 - 1
     orders = []
     for weight in (0, 1e9):
-        monkeypatch.setattr("showtell.decoding.consensus.PLACES_A_COSINE", weight)
+        monkeypatch.setattr("showtell.decoding.consensus.COSINE_WEIGHT", weight)
         orders.append([one.text for one in model.caption(photo, top=5)[0].alternatives])
     ids = tokenizer(
         orders[0][:4], padding="max_length", max_length=64, return_tensors="pt"
     ).input_ids
-    fits = siglip(ids, pixels).logits_per_image[0]
+    output, index = siglip(ids, pixels), Neighbours.read(Path("models/scenes_best"))
+    others = torch.cosine_similarity(output.text_embeds[:, None], torch.tensor(index.embeddings), 2)
+    fits = output.text_embeds @ output.image_embeds[0] - others.topk(RIVALS).values.mean(1)
     assert (
         orders[0]
         != orders[1]

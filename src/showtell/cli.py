@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import get_args
 
 from showtell import __version__
-from showtell.config.choices import Metric, Precision
+from showtell.config.choices import DEFAULT_METRICS, JUDGE, WITHOUT_REFERENCES, Metric, Precision
 from showtell.errors import exit_on_error
 
 METRICS = get_args(Metric)
@@ -85,7 +85,7 @@ def parser() -> argparse.ArgumentParser:
     add("--precision", default="float32", choices=get_args(Precision), help="of the search")
 
     add = command("score", "score", "score any system's captions").add_argument
-    add("--references", type=Path, required=True, metavar="FILE")
+    add("--references", type=Path, metavar="FILE", help="clipscore and chair can do without")
     add("--predictions", type=Path, required=True, metavar="FILE")
     add("--baseline", type=Path, metavar="FILE", help="other predictions, for a paired test")
     add("--image-column", metavar="NAME", help=f"{COLUMN}, in each file that has it")
@@ -93,7 +93,22 @@ def parser() -> argparse.ArgumentParser:
     add("--prediction-column", metavar="NAME")
     add("--encoding", type=encoding, metavar="NAME", help=ENCODING)
     add("--tokenized", action="store_true", help="split the text at spaces, and change nothing")
-    add("--metrics", nargs="+", choices=METRICS, default=METRICS, help="default: all")
+    add(
+        "--metrics",
+        nargs="+",
+        choices=METRICS,
+        default=DEFAULT_METRICS,
+        help="default: the first five",
+    )
+    add("--images", action="append", default=[], metavar="DIR", help="the photos, for clipscore")
+    add("--judge", metavar="MODEL", help=f"for clipscore (default: {JUDGE})")
+    add(
+        "--objects",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="those in each image, for chair",
+    )
     add("--language", default="en", help="a spaCy language code (default: %(default)s)")
     add("--per-image", type=Path, metavar="FILE", help="write each image's scores as JSON")
     add("--json", action="store_true", dest="as_json", help="print the report as JSON")
@@ -117,12 +132,23 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _lacking_for_score(options: dict) -> str | None:
+    if not (options["references"] or WITHOUT_REFERENCES.issuperset(options["metrics"])):
+        return "give --references, or only --metrics that need none: clipscore and chair"
+    for metric, flag in ("clipscore", "images"), ("chair", "objects"):
+        if metric in options["metrics"] and not options[flag]:
+            return f"{metric} needs --{flag}"
+    return None
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in PASS_THROUGH and (rest or name == "run") and rest not in (["-h"], ["--help"]):
         options: dict = {"call": (PASS_THROUGH[name], name), "arguments": rest}
     else:
         options = vars(parser().parse_args(argv))
+        if name == "score" and (lack := _lacking_for_score(options)):
+            parser().exit(2, f"showtell score: error: {lack}\n")
     module, function = options.pop("call")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

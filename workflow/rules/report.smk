@@ -1,7 +1,13 @@
 # From model folders to captions, scores and pages.
 
-define("decode", "Caption a split by beam search.",
+define("decode", "Caption a split.",
        mem_mb=(4000, 10), runtime=(15, 0.5), threads=need.heavy)
+define("checkpoint", "Fetch a ready-made model or a judge, and check its kind.",
+       mem_mb=2000, priority=3, local=True)
+define("generate", "Caption a shard of a split with a ready-made model.",
+       mem_mb=16000, runtime=(15, 30), threads=need.heavy)
+define("evidence", "Check what clipscore and chair will read of a split.",
+       mem_mb=(3000, 20), priority=3)
 define("predictions", "Write the test captions in COCO's results format.", local=True)
 define("spice_jars", "Fetch the jars that SPICE needs.", local=True)
 scoring = dict(mem_mb=(6000, 30), runtime=need.scoring_minutes, threads=need.heavy)

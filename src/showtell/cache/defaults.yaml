@@ -18,7 +18,9 @@ Train: {epochs: 100, patience: 5, select_by: cider, beam: 5, batch: 50, batching
   reinforce: 0.5, entropy: 0.13, expectation: 0.5, samples: 1, precision: auto, length_penalty: 0,
   drop_rows: 0}
 Scst: {epochs: 0, patience: 5, batch: 10, beam: 5, steps: auto, rate: 5.0e-6, schedule: constant,
-  cross_entropy: 0, average: 0, reward_end: true, precision: auto}
+  cross_entropy: 0, average: 0, reward_end: true, precision: auto, temperature: 0}
 Constraints: {detector: null, most: 3, needed: 2, confidence: 0.5, ignore: [person]}
 Decode: {beam: 5, steps: auto, length_penalty: 0, collapse_repeats: false, allow_unknown: false,
   glimpse: expectation, precision: float32, constraints: null, consensus: 0, rerank: 0}
+ReadyMade: {prompt: "", begin: "", temperature: 0, tiles: false, seed: 0, beam: 1, steps: 48,
+  precision: float32}

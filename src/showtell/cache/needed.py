@@ -13,7 +13,9 @@ def saved_work(cache: Cache, jobs: list[Job], unknown: set[str]) -> Iterator[tup
     """Each saved folder, and whether these jobs, a published result or an `unknown` set use it."""
     results = [*Path().glob("features/*/*.h5"), *Path().glob("models/*_*")]
     published, wanted = [*map(Record.of, results)], {job.key: job for job in jobs}
-    folders = [*SAVED.glob("crops/*/*"), *SAVED.glob("rows/*/*"), *SAVED.glob("runs/*/*/*")]
+    folders = [
+        f for kind in ("crops", "rows", "captions", "runs/*") for f in SAVED.glob(f"{kind}/*/*")
+    ]
     files = [file for folder in folders for file in folder.glob(f"{CLAIMS}/*.json")]
     latest, needed = {}, set()
     for file in sorted(files, key=lambda file: file.stat().st_mtime_ns):
@@ -33,7 +35,9 @@ def saved_work(cache: Cache, jobs: list[Job], unknown: set[str]) -> Iterator[tup
     for folder in sorted(folders):
         kind, dataset = folder.parts[2], folder.parts[3].split(".")[0]
         unsure = dataset in unknown or (dataset in older and not (folder / CLAIMS).exists())
-        finished = kind == "crops" or any((folder / n).exists() for n in ("model", "whole.h5"))
+        finished = kind in ("crops", "captions") or any(
+            (folder / n).exists() for n in ("model", "whole.h5")
+        )
         state = "in use" if folder in needed or unsure else "unused"
         yield folder, state if finished else "unfinished"
 

@@ -1,5 +1,6 @@
 """Where each piece of work lies."""
 
+import re
 from pathlib import Path
 
 _DETAILS = "reports/{dataset}_{model}/details"  # not under work/, which users may delete
@@ -25,6 +26,9 @@ OUTPUTS = {
     "train": "work/{dataset}/xe/{key}-seed{seed}",
     "scst": "work/{dataset}/scst/{key}-seed{seed}",
     "neighbours": "work/{dataset}/neighbours/{key}",
+    "checkpoint": "work/checkpoints/{key}.json",
+    "generate": "work/{dataset}/generated/{model}/{split}/{shard}.json",
+    "evidence": "work/{dataset}/evidence/{split}.json",
     "model": "models/{dataset}_{model}",
     "decode": _DETAILS + "/{split}.json",
     "predictions": "reports/{dataset}_{model}/predictions.json",
@@ -43,7 +47,7 @@ MORE_OUTPUTS = {
     },
     "compare": {"table": "reports/{dataset}.csv"},
 }
-SAVED = Path("work/saved")  # crops, rows and runs: costly work that outlives the jobs that do it
+SAVED = Path("work/saved")  # crops, rows, runs, captions: costly work that outlives its jobs
 FORCED = Path("work/forced")  # a file for each forced job, until its command has succeeded
 MEMO = Path(".snakemake/showtell")  # only spares reading files again
 RECORD = "work.json"
@@ -64,3 +68,10 @@ def record_of(out: Path) -> Path:
 
 def saved(kind: str, dataset: str, name: str) -> Path:
     return SAVED / kind / dataset / name
+
+
+def labeller(path: str | Path) -> tuple[str, str] | None:
+    """The data set and the model, if this is where a model's predictions lie."""
+    pattern = OUTPUTS["predictions"].format(dataset="([^/_]+)", model="([^/_]+)")
+    found = re.search(f"(?:^|/){pattern}$", Path(path).as_posix())
+    return (found[1], found[2]) if found else None

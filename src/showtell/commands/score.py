@@ -2,24 +2,36 @@
 
 import json
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from showtell.config.choices import JUDGE
 from showtell.config.data import Columns
 from showtell.datasets.columns import Request
-from showtell.datasets.pairing import read_predictions, read_references
-from showtell.errors import MOST_SHOWN, ShowtellError, listing, some
+from showtell.datasets.names import Finder, list_photos
+from showtell.datasets.objects import read_objects
+from showtell.datasets.pairing import (
+    References,
+    read_predictions,
+    read_references,
+    without_references,
+)
+from showtell.errors import MOST_SHOWN, ShowtellError, listing, refuse, some
+from showtell.hardware.machine import usable_cpus
 from showtell.io.files import check_size, read_json, write_json
 from showtell.io.formats import REPORT
 from showtell.metrics import scores as scoring
+from showtell.pretrained.locate import locate, pin
+from showtell.vision.inspection import bad_photos
 
 log = logging.getLogger(__name__)
 
 
 def score(
-    references: Path,
+    references: Path | None,
     predictions: Path,
     baseline: Path | None,
     image_column: str | None,
@@ -28,6 +40,9 @@ def score(
     encoding: str | None,
     tokenized: bool,
     metrics: Collection[str],
+    images: list[str],
+    judge: str | None,
+    objects: list[str],
     language: str,
     per_image: Path | None,
     as_json: bool,
@@ -37,7 +52,10 @@ def score(
         lacking = tuple(filter(None, [image_column, optional]))
         return Request(columns, encoding, role == "prediction", f"--{role}-column", lacking)
 
-    truth = read_references(references, request("reference", *reference_column))
+    if references:
+        truth = read_references(references, request("reference", *reference_column))
+    else:
+        truth = without_references(predictions, request("prediction", prediction_column))
     predicted, read = read_predictions(predictions, truth, request("prediction", prediction_column))
     other, files = predicted, [truth.records, read]
     if baseline:
@@ -52,8 +70,25 @@ def score(
             f"of them has {some(apart)}."
         )
     texts = [truth.captions[name] for name in predicted]
-    scores = scoring.score([*predicted.values()], texts, metrics, language, tokenized=tokenized)
+    evidence = scoring.Evidence([*predicted])
+    if "chair" in metrics:
+        evidence.objects = read_objects(objects, {name: truth.id(name) for name in predicted})
+    if "clipscore" in metrics:
+        from showtell.metrics.clipscore import Judge
+
+        evidence.photos = _photos(evidence.names, truth, images)
+        evidence.judge = Judge(locate(judge or JUDGE))
+        evidence.judge.check(other.items())
+    scorer = partial(scoring.score, language=language, tokenized=tokenized, evidence=evidence)
+    scores = scorer([*predicted.values()], texts, metrics)
     report = scores.report()
+    if evidence.judge:
+        report["provenance"]["judge"] = dict(
+            zip(("source", "sha256", "commit"), pin(judge or JUDGE), strict=True)
+        )
+    for metric, given in ("clipscore", images or judge), ("chair", objects):
+        if given and metric not in metrics:
+            report["warnings"].append(f"The options for {metric} are unused: add it to --metrics.")
     if remarks := [*dict.fromkeys(remark for records in files for remark in records.warnings)]:
         report["warnings"] += (
             remarks if len(remarks) <= MOST_SHOWN else [listing("Reading", remarks)]
@@ -66,7 +101,7 @@ def score(
     if domains := scores.by_domain([truth.records.images[name].domain for name in predicted]):
         report["domains"] = domains
     if baseline:
-        base = scoring.score([*other.values()], texts, scores.counts, language, tokenized=tokenized)
+        base = scorer([*other.values()], texts, scores.counts)
         ours, theirs = scoring.statistics(scores.counts), scoring.statistics(base.counts)
         both = [name for name in ours if name in theirs and base.tokenizer == scores.tokenizer]
         report["baseline"] = {name: ours[name].against(theirs[name]) for name in both}
@@ -77,6 +112,20 @@ def score(
     for warning in report["warnings"]:
         log.warning("warning: %s", warning)
     print(json.dumps(report, indent=1, ensure_ascii=False) if as_json else _table(report))
+
+
+def _photos(names: Sequence[str], truth: References, folders: list[str]) -> list[str]:
+    listed = list_photos(folders)
+    finder, paths, problems = Finder(listed), {}, {}
+    for name in names:
+        found = finder.find(truth.records.images[name].photo or name) or finder.find(name)
+        if len(found) == 1:
+            paths[name] = listed[found[0]]
+        elif found:
+            problems[name] = f"image {name} could be {some(found, 4)}"
+    problems = bad_photos([*names], paths, folders, usable_cpus()) | problems
+    refuse("clipscore needs every photo", [*problems.values()], "Mend them, or check --images.")
+    return [*paths.values()]
 
 
 def show(reports: list[Path]) -> None:
@@ -104,12 +153,15 @@ def _stored_table(path: Path) -> str:
 
 def _table(report: dict[str, Any]) -> str:
     lines = [f"  {report['images']} images, with 95% intervals"]
+    if judge := report.get("provenance", {}).get("judge"):
+        lines[0] += f"; the judge is {judge['source']}"
+    width = max(8, *map(len, report["metrics"]))
     for name, value in report["metrics"].items():
         if value is None:
-            lines.append(f"  {name:8}   -    {report['unavailable'][name]}")
+            lines.append(f"  {name:{width}}   -    {report['unavailable'][name]}")
             continue
         low, high = report["intervals"][name]
-        lines.append(f"  {name:8} {value:.3f}  [{low:.3f}, {high:.3f}]")
+        lines.append(f"  {name:{width}} {value:.3f}  [{low:.3f}, {high:.3f}]")
         if test := report.get("baseline", {}).get(name):
             lines[-1] += f"  {test['difference']:+.3f} against the baseline, p = {test['p']:.4f}"
     for domain, metrics in report.get("domains", {}).items():

@@ -11,7 +11,14 @@ from showtell.cache.paths import OUTPUTS, output
 from showtell.errors import ShowtellError
 from showtell.io.files import project_folder, read_json, write_bytes
 
-NETWORK_RULES = {"download", "download_photos", "weights", "word_vectors", "spice_jars"}
+NETWORK_RULES = {
+    "download",
+    "download_photos",
+    "weights",
+    "word_vectors",
+    "checkpoint",
+    "spice_jars",
+}
 
 log = logging.getLogger(__name__)
 

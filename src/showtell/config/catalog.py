@@ -78,6 +78,9 @@ class Catalog:
     def names(self, kind: str) -> list[str]:
         return list(dict.fromkeys(name for layer in self.layers for name in layer.get(kind, {})))
 
+    def has_model(self, name: str) -> bool:
+        return not {name, re.sub(r"-seed\d+$", "", name)}.isdisjoint(self.names("models"))
+
     def dataset(self, name: str) -> Dataset:
         return self._build(Dataset, "datasets", name)
 

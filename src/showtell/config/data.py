@@ -1,11 +1,11 @@
 """Settings of data sets and extractors."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from showtell.config.choices import Metric, Precision
+from showtell.config.choices import DEFAULT_METRICS, JUDGE, Metric, Precision
 from showtell.config.section import Amount, Count, Section, Several, Share
 from showtell.io.download import file_name
 
@@ -61,7 +61,7 @@ class Dataset(Section):
     images: Several[str] = []
     """Folders of photos, searched recursively. Imported features and Parquet's photos need none."""
     captions: Several[str] = []
-    """Caption files, or folders with `x.txt` beside each `x.jpg`."""
+    """Caption files, folders with `x.txt` beside each `x.jpg`, or a model's `predictions.json`."""
     columns: Columns = Columns()
     """Which columns of the caption files to read. By default their headings or cells tell."""
     encoding: Annotated[str, AfterValidator(known_encoding)] | None = None
@@ -80,8 +80,12 @@ class Dataset(Section):
     """A spaCy language code."""
     skip_bad_images: bool = False
     """Leave out missing and broken images, and count them in the report."""
-    metrics: Several[Metric] = [*get_args(Metric)]
+    metrics: Several[Metric] = [*DEFAULT_METRICS]
     """What its reports hold."""
+    judge: str = JUDGE
+    """For `clipscore`: a CLIP or SigLIP model, by its Hugging Face name or folder."""
+    objects: Several[str] = []
+    """For `chair`: COCO's instances files, or JSON that maps each image to its classes."""
     shards: Annotated[int, Field(ge=1, le=1000)] = 4
     """Jobs that share the cropping and the extraction."""
     size: Count | None = None
@@ -103,6 +107,8 @@ class Dataset(Section):
     def _has_a_source(self) -> Self:
         if not (self.images or self.captions or self.root or self.downloads or self.scenes):
             raise ValueError("give it `images:` and `captions:`, or a `root:`")
+        if "chair" in self.metrics and not self.objects:
+            raise ValueError("the metric chair needs `objects:`")
         return self
 
 

@@ -1,8 +1,8 @@
 """Settings of a model: its network, words, two training stages and search."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, model_serializer, model_validator
 
 from showtell.config.choices import Precision
 from showtell.config.section import Amount, Auto, Count, Rate, Section, Several, Share, Whole
@@ -151,6 +151,8 @@ class Scst(Section):
     """Images a step."""
     beam: Annotated[int, Field(ge=2, le=MAX_BEAM)] = 5
     """Captions an image."""
+    temperature: Amount = 0
+    """Above 0 they are drawn, which is steady at a high rate. At 0 they are a beam, as in M2."""
     steps: Steps | Auto = "auto"
     """As in `decode`."""
     rate: Annotated[float, Field(gt=0)] = 5e-6
@@ -203,6 +205,20 @@ class Decode(Section):
     """With `consensus`, a SigLIP extractor's text tower then reorders this many of the best."""
 
 
+class ReadyMade(Section):
+    """All that a `pretrained:` model reads of its settings."""
+
+    prompt: str = ""
+    begin: str = ""
+    temperature: float = 0
+    tiles: bool = False
+    seed: int = 0
+    beam: int = 1
+    steps: int = 48
+    precision: Precision = "float32"
+
+
+READY_MADE = ("prompt", "begin", "temperature", "tiles")
 NetworkSettings = Annotated[Attend | Meshed, Field(discriminator="kind")]
 
 
@@ -229,11 +245,44 @@ class Model(Section):
     """Only decode, with this model folder."""
     ensemble: list[str] = []
     """Average the log-probabilities of these models."""
+    nearest: Count | None = None
+    """Train nothing: choose among the captions of this many nearest training photos."""
+    pretrained: str | None = None
+    """Train nothing: caption with this transformers model, by its Hugging Face name or folder."""
+    prompt: str = ""
+    """What `pretrained` is asked; or, if it is no chat model, the words that it goes on from."""
+    begin: str = ""
+    """The first words of a chat model's answer. `A` keeps it from opening with "In this image"."""
+    temperature: Amount = 0
+    """Above 0, `pretrained` draws its caption, so each seed gives another."""
+    tiles: bool = False
+    """Let `pretrained` also read a photo tile by tile, which is many times slower."""
+
+    @model_serializer(mode="wrap")
+    def _without_unused_kinds(self, dump: Any) -> dict[str, Any]:
+        unused = ("nearest", "pretrained", *READY_MADE)
+        return {key: value for key, value in dump(self).items() if value or key not in unused}
+
+    @property
+    def has_folder(self) -> bool:
+        return not (self.nearest or self.pretrained)
+
+    @property
+    def ready_made(self) -> ReadyMade:
+        """Of `decode`, only what is stated: its defaults are for our own networks."""
+        stated = self.decode.model_dump(exclude_unset=True).items()
+        search = {key: value for key, value in stated if value != "auto"}
+        seed = self.seed if self.temperature else 0
+        return ReadyMade(**self.only(*READY_MADE), seed=seed, **search)
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if [bool(self.init_from), bool(self.weights), bool(self.ensemble)].count(True) > 1:
             raise ValueError("`init_from:`, `weights:` and `ensemble:` exclude each other")
+        if not self.has_folder:
+            return self._is_untrained()
+        if given := [key for key in READY_MADE if getattr(self, key)]:
+            raise ValueError(f"`{given[0]}:` is for a `pretrained:` model")
         if not (self.network or self.weights or self.ensemble):
             raise ValueError("give it a `base:`, such as m2-small, or a `network:`")
         if not (self.extractor or self.ensemble):
@@ -244,6 +293,17 @@ class Model(Section):
             and not self.network.takes_attention_penalty
         ):
             raise ValueError("train.attention_penalty belongs to Show, Attend and Tell")
+        return self
+
+    def _is_untrained(self) -> Self:
+        kind = "nearest" if self.nearest else "pretrained"
+        read = {"extractor"} if self.nearest else {*READY_MADE, "decode"}
+        unread = sorted(self.model_fields_set - read - {kind, "seed"})
+        unread += sorted(self.decode.model_fields_set - {"beam", "steps", "precision"})
+        if unread:
+            raise ValueError(f"a `{kind}:` model does not read {', '.join(unread)}")
+        if self.nearest and not self.extractor:
+            raise ValueError("give it an `extractor:`")
         return self
 
 

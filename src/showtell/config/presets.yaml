@@ -66,6 +66,7 @@ extractors:
     crop: {fit: whole, size: 224}
     grid: 4
     summary: true
+  dinov2-fine: {base: dinov2-small, grid: 8}
   siglip-base: {base: dinov2-small, backbone: google/siglip-base-patch16-224}
   siglip-fine: {base: siglip-base, grid: 7}
   frcnn: {detector: frcnn}
@@ -178,10 +179,14 @@ models:
     decode: {length_penalty: 1}
     per_dataset:
       demo: {train: {epochs: 14}, scst: {epochs: 1}}
-  m2-siglip: {base: m2-small, extractor: siglip-base}
+  m2-siglip: {base: m2-small, extractor: siglip-base, scst: {temperature: 0.5}}
   m2-best:
     base: m2-small
     extractor: siglip-fine
     train: {drop_rows: 0.6}
     scst: {epochs: 0}
-    decode: {beam: 12, consensus: 32, rerank: 4}
+    decode: {beam: 12, consensus: 24, rerank: 5}
+  m2-best-dinov2: {base: m2-best, extractor: dinov2-fine, decode: {rerank: 0}}
+
+  # A yardstick that trains nothing
+  nearest: {extractor: dinov2-small, nearest: 32}

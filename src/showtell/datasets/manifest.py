@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from showtell.cache.paths import labeller
 from showtell.config.data import SPLITS, Dataset
 from showtell.datasets.captions import read_captions
 from showtell.datasets.columns import Request
@@ -15,6 +16,7 @@ from showtell.datasets.names import Finder, clean_name, list_photos
 from showtell.datasets.published import NEVER_PUBLISHED, Sources, find_published, layouts
 from showtell.datasets.records import Entry, Record, Records
 from showtell.errors import ShowtellError, refuse, some
+from showtell.io.files import read_json
 from showtell.io.text import read_text
 
 
@@ -93,6 +95,7 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
     """With `images:`, names are paths below those folders; otherwise they are the files' own."""
     sources = find_sources(name, settings, downloaded)
     records = read_captions(sources.captions, Request(settings.columns, settings.encoding))
+    _name_predicted_images(records, sources.captions)
     records.warnings[:0] = (
         records.guesses if settings.captions else []
     )  # a built-in set's are right
@@ -141,6 +144,19 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
     chosen = limited(kept, settings.limit) if settings.limit else kept
     found = {item.name: paths[item.name] for item in chosen if item.name in paths}
     return Manifest(chosen, records, found, len(items) - len(kept), len(kept), len(unnamed))
+
+
+def _name_predicted_images(records: Records, files: Sequence[str]) -> None:
+    """Our predictions hold ids, which may look like other photos' names. The details hold names."""
+    names: dict[str, str] = {}
+    for file in filter(labeller, files):
+        if (details := Path(file).expanduser().with_name("details") / "test.json").exists():
+            names |= {str(one["id"]): one["name"] for one in read_json(details)["captions"]}
+    if names:
+        records.images = {names.get(image, image): e for image, e in records.images.items()}
+        records.captions = [
+            Record(names.get(image, image), *rest) for image, *rest in records.captions
+        ]
 
 
 def _unstated_splits(records: Records) -> dict[str, str]:

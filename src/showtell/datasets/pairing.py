@@ -37,6 +37,11 @@ def read_references(path: Path, request: Request) -> References:
     return References(records, {name: texts for name, texts in captions.items() if texts})
 
 
+def without_references(predictions: Path, request: Request) -> References:
+    records = _read(predictions, request)
+    return References(records, {name: [] for name in records.images})
+
+
 def read_predictions(
     path: Path, references: References, request: Request
 ) -> tuple[dict[str, str], Records]:

@@ -4,12 +4,15 @@ The unknown references are stood in for by the captions of the nearest training 
 model's own samples. The constants were chosen on the validation splits of Flickr8k and UCM.
 """
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import permutations
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import normalize
 
 from showtell.metrics.cider import CiderD, Vector, similarities
@@ -17,10 +20,13 @@ from showtell.model_folder.neighbours import Neighbours
 
 NEAREST = 256
 RIDGE = 0.5
-SAMPLES_WEIGHT = 0.125
-TEMPERATURE = 0.5
-SPLICED = 6  # of the best candidates
-PLACES_A_COSINE = 150  # so 0.01 more cosine with the photo lifts a caption by 1.5 places
+SAMPLES_WEIGHT = 0.1
+TEMPERATURE = 0.7
+SPLICED = 8  # of the best candidates
+COSINE_WEIGHT = 3.0  # so 0.01 more cosine with the photo is worth 0.03 CIDEr
+RIVALS = 20  # training photos that a text fits best
+PREDICTED_WORDS = 2000
+WORDS_RIDGE = 2.0
 MOST_COUNTED = 10_000  # photos for the document frequencies, which bounds the time to load
 MOST_CAPTIONS = 10  # of a neighbour
 
@@ -31,12 +37,16 @@ Nearest = tuple[list[int], np.ndarray]
 
 class Consensus:
     def __init__(self, neighbours: Neighbours) -> None:
-        stored = torch.from_numpy(neighbours.embeddings).float()
-        self.centre = stored.mean(0)
-        self.embeddings = normalize(stored - self.centre)  # [N, D]
-        self.captions = neighbours.captions
-        counted = self.captions[:: -(-len(self.captions) // MOST_COUNTED)]
-        self.cider = CiderD([caption.split() for caption in group] for group in counted)
+        self.stored, self.captions = (
+            torch.from_numpy(neighbours.embeddings).float(),
+            neighbours.captions,
+        )
+        every = -(-len(self.captions) // MOST_COUNTED)
+        counted = [[caption.split() for caption in group] for group in self.captions[::every]]
+        self.cider, self.centre = CiderD(counted), self.stored.mean(0)
+        centred = normalize(self.stored - self.centre)
+        self.projection = _towards_words(centred[::every], _bags(counted, self.cider))
+        self.embeddings = normalize(centred @ self.projection)  # [N, D]
         self._vectors = lru_cache(8192)(self._vectors_anew)
 
     def _vectors_anew(self, photo: int) -> list[Vector]:
@@ -49,7 +59,7 @@ class Consensus:
 
         Unlike a mean, it counts near-duplicates once, and subtracts what the photo does not show.
         """
-        queries = normalize(torch.from_numpy(embeddings).float() - self.centre)
+        queries = normalize((torch.from_numpy(embeddings).float() - self.centre) @ self.projection)
         best = (queries @ self.embeddings.T).topk(min(NEAREST, len(self.embeddings)))
         for cosines, photos in zip(best.values, best.indices, strict=True):
             near = self.embeddings[photos]
@@ -62,11 +72,11 @@ class Consensus:
         samples: Sequence[Words],
         nearest: Nearest,
         allowed: Callable[[Words], bool],
-    ) -> list[Words]:
-        """The candidates and the `allowed` splices of the best ones, best first."""
+    ) -> dict[Words, float]:
+        """The candidates and the `allowed` splices of the best, with their CIDEr, best first."""
         groups = [*map(self._vectors, nearest[0]), [*map(self.cider.vector, samples)]]
         sizes = np.array([len(group) for group in groups])
-        weights = np.repeat(np.append(nearest[1], SAMPLES_WEIGHT) / sizes, sizes)
+        weights = np.repeat(np.append(nearest[1], SAMPLES_WEIGHT) / sizes.clip(1), sizes)
         references = [vector for group in groups for vector in group]
         expected: dict[Words, float] = {}
 
@@ -76,13 +86,44 @@ class Consensus:
                 expected.update(zip(new, (found * weights).sum(1), strict=True))
             return sorted(expected, key=lambda words: -expected[words])
 
-        return ranked([*filter(allowed, splices(ranked(candidates)[:SPLICED]))])
+        order = ranked([*filter(allowed, splices(ranked(candidates)[:SPLICED]))])
+        return {words: expected[words] for words in order}
+
+    def reranked(self, ranked: dict[Words, float], texts: Tensor, photo: np.ndarray) -> list[Words]:
+        """With the first ones, whose embeddings `texts` holds, in a new order.
+
+        A text that fits many training photos as well as this one gains nothing by its cosine.
+        """
+        cosines = texts @ self.stored.T / self.stored.norm(dim=1)
+        rivals = cosines.topk(min(RIVALS, len(self.stored))).values.mean(1)
+        gains = texts @ normalize(torch.tensor(photo).float(), dim=0) - rivals
+        scores = {
+            w: ranked[w] + COSINE_WEIGHT * g for w, g in zip(ranked, gains.tolist(), strict=False)
+        }
+        return [*sorted(scores, key=lambda words: -scores[words]), *[*ranked][len(scores) :]]
 
 
-def reranked(captions: Sequence[Words], cosines: np.ndarray) -> list[Words]:
-    """The first ones, of which the cosines are given, in a new order."""
-    order = np.argsort(np.arange(len(cosines)) - PLACES_A_COSINE * cosines, kind="stable")
-    return [*(captions[i] for i in order), *captions[len(cosines) :]]
+def _bags(photos: Sequence[Sequence[Sequence[str]]], cider: CiderD) -> Tensor:
+    """[N, V]: the mean of each photo's captions, as unit tf-idf vectors of the commonest words."""
+    counts = Counter(word for group in photos for words in group for word in words)
+    idf = {w: cider.idf.get(w, cider.rarest) for w, _ in counts.most_common(PREDICTED_WORDS)}
+    columns = {word: i for i, word in enumerate(filter(idf.get, idf))}
+    bags = np.zeros((len(photos), len(columns)), np.float32)
+    for bag, group in zip(bags, photos, strict=True):
+        for words in group:
+            known = {columns[word]: idf[word] for word in words if word in columns}
+            scale = len(group) * math.hypot(*known.values())
+            for column, weight in known.items():
+                bag[column] += weight / scale
+    return torch.from_numpy(bags)
+
+
+def _towards_words(embeddings: Tensor, bags: Tensor) -> Tensor:
+    """[D, D]: stretches the directions that predict words, so that near photos share theirs."""
+    gram = embeddings.T @ embeddings + WORDS_RIDGE * torch.eye(embeddings.size(1))
+    weights = torch.linalg.solve(gram, embeddings.T @ bags)
+    values, vectors = torch.linalg.eigh(weights @ weights.T)
+    return vectors * values.clamp(min=1e-12) ** 0.25
 
 
 def splices(captions: Sequence[Words]) -> Iterator[Words]:

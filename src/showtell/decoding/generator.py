@@ -10,7 +10,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from showtell.datasets.words import EOS, PAD, UNK, Vocabulary, join
-from showtell.decoding.consensus import TEMPERATURE, Consensus, Words, reranked
+from showtell.decoding.consensus import TEMPERATURE, Consensus, Words
 from showtell.decoding.options import Options
 from showtell.errors import ShowtellError
 from showtell.figures.attention import Style
@@ -201,10 +201,11 @@ class CaptionGenerator:
                 for one in found + samples
             ]
             ranked = self.consensus.rank([*filter(allowed, own)], own[len(found) :], near, allowed)
-            if self.tower and len(best := ranked[: self.settings.rerank]) > 1:
-                ranked = reranked(ranked, self.tower.cosines([*map(join, best)], photo))
+            order = [*ranked]
+            if self.tower and len(best := order[: self.settings.rerank]) > 1:
+                order = self.consensus.reranked(ranked, self.tower([*map(join, best)]), photo)
             # Those that were cut off or lack a forced word come last, as the search had them.
-            yield [self.with_end(words) for words in dict.fromkeys(ranked + own[: len(found)])]
+            yield [self.with_end(words) for words in dict.fromkeys(order + own[: len(found)])]
 
     def with_end(self, words: Sequence[str]) -> list[int]:
         """As in the search, a caption that fills all its steps has no end token."""

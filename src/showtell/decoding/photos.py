@@ -9,13 +9,14 @@ import torch
 from PIL.Image import Image
 
 from showtell.config.model import MAX_BEAM, MAX_CONSTRAINTS
+from showtell.datasets.plurals import forms
 from showtell.datasets.words import BOS, EOS, PAD, tokenize
 from showtell.decoding.generator import Caption, CaptionGenerator, Features, with_boxes
 from showtell.decoding.options import Options, expect
 from showtell.errors import ShowtellError, some
 from showtell.io.streams import batched, prefetched
 from showtell.model_folder.folder import ModelFolder
-from showtell.search.phrases import RequiredPhrases, detected_phrases, forms
+from showtell.search.phrases import RequiredPhrases, detected_phrases
 from showtell.vision.extractors import open_extractor
 from showtell.vision.grids import Grid
 from showtell.vision.identity import ExtractorId

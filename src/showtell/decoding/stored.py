@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from showtell.cache.costs import parameters
 from showtell.decoding.generator import Caption, CaptionGenerator, with_boxes
 from showtell.decoding.options import Options
 from showtell.figures.attention import Style
@@ -22,8 +23,11 @@ def caption_stored(
     detections: Store | None,
     device: torch.device,
     explain: bool = False,
-) -> tuple[Style, list[Caption]]:
-    """From one store for all the model's networks, or one each. Also says how to draw attention."""
+) -> tuple[Style, list[Caption], dict[str, float]]:
+    """From one store for all the model's networks, or one each.
+
+    Also says how to draw attention, and what an image cost.
+    """
     settings, networks = folder.card.settings.decode, folder.networks()
     stores = [*stores] * len(networks) if len(stores) == 1 else stores
     for network, store in zip(networks, stores, strict=True):
@@ -45,4 +49,6 @@ def caption_stored(
         found = generator.generate(features, Options(attention=explain), phrases, needed)
         captions += map(with_boxes, found, (stores[0].read(name, "boxes") for name in batch))
         progress.advance(len(batch))
-    return generator.style, captions
+    modules = [*generator.nets, *([generator.tower.tower] if generator.tower else [])]
+    cost = {"parameters": parameters(*modules), "seconds": progress.seconds / len(names)}
+    return generator.style, captions, cost

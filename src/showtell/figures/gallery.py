@@ -1,6 +1,7 @@
 """Which test images a page shows, and what it needs of each."""
 
 import random
+import string
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -41,16 +42,23 @@ def shown_photo(path: str | None) -> Image.Image:
 
 
 def words_with_shades(
-    words: list[str], arrays: Mapping[str, np.ndarray], photo: Image.Image, style: Style
+    words: list[str],
+    arrays: Mapping[str, np.ndarray],
+    photo: Image.Image,
+    style: Style,
+    invented: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
     """From a caption's attention, boxes and gates. A shade is clear where the model looked."""
     size, shown = thumbnail(photo, SHADE_SIDE).size, []
+    bare = [word.lower().strip(string.punctuation).removesuffix("'s") for word in words]
+    spans = [(i, p) for p in map(str.split, invented) for i in range(len(words))]
+    marked = {i + n for i, p in spans if bare[i : i + len(p)] == p for n in range(len(p))}
     for i, word in enumerate(words):
         shade = None
-        if i < MOST_WORDS:
+        if i < MOST_WORDS and "attention" in arrays:
             lit = np.asarray(heatmap(arrays["attention"][i], arrays["boxes"], size, style))
             cover = Image.fromarray(((255 - lit) * (1 - DIM)).astype(np.uint8) & 0xFC)
             shade = picture(Image.merge("LA", [Image.new("L", size), cover]), "png")
         gates = arrays["gates"][i].astype(float).round(2).tolist() if "gates" in arrays else []
-        shown.append({"text": word, "shade": shade, "gates": gates})
+        shown.append({"text": word, "shade": shade, "gates": gates, "invented": i in marked})
     return shown

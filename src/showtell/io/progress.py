@@ -36,6 +36,10 @@ class Progress:
         self.done = 0
         self.began = self.reported = self.last = time.monotonic()
 
+    @property
+    def seconds(self) -> float:
+        return self.last - self.began
+
     def advance(self, count: int = 1) -> None:
         self.done += count
         now = time.monotonic()

@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from showtell.config.choices import DEFAULT_METRICS
+from showtell.datasets.objects import Objects
 from showtell.datasets.words import has_unspaced, tokenizer_name
 from showtell.hardware.machine import usable_cpus
 from showtell.io.formats import REPORT
+from showtell.metrics.chair import chair_counts, share_of_mentions
 from showtell.metrics.diagnostics import diagnose
 from showtell.metrics.java import JavaError, java_version
 from showtell.metrics.meteor import meteor, meteor_counts
@@ -21,6 +24,9 @@ from showtell.metrics.spice import spice_counts
 from showtell.metrics.statistic import Statistic, mean_of
 from showtell.metrics.tokens import plain_tokens, ptb_tokens
 
+if TYPE_CHECKING:  # it loads torch
+    from showtell.metrics.clipscore import Judge
+
 # Each reported name, with the scorer whose counts it is made from and the rule that makes it.
 REPORTED: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     **{f"Bleu_{n}": ("bleu", partial(bleu, order=n)) for n in range(1, 5)},
@@ -28,13 +34,28 @@ REPORTED: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     "ROUGE_L": ("rouge", mean_of),
     "CIDEr": ("cider", mean_of),
     "SPICE": ("spice", mean_of),
+    "CLIPScore": ("clipscore", mean_of),
+    "RefCLIPScore": ("refclipscore", mean_of),
+    "CHAIRs": ("chair", mean_of),
+    "CHAIRi": ("chair", share_of_mentions),
 }
+LOWER_IS_BETTER = ("CHAIRs", "CHAIRi")
 FEW_IMAGES = 10
 
 
 def statistics(counts: dict[str, np.ndarray]) -> dict[str, Statistic]:
     rules = REPORTED.items()
     return {name: Statistic(counts[key], rule) for name, (key, rule) in rules if key in counts}
+
+
+@dataclass
+class Evidence:
+    """What the metrics that look at the images read. The lists follow the captions."""
+
+    names: Sequence[str] = ()
+    objects: Objects | None = None
+    photos: Sequence[str] = ()
+    judge: "Judge | None" = None
 
 
 @dataclass
@@ -48,18 +69,18 @@ class Scores:
     unavailable: dict[str, str] = field(default_factory=dict)  # by scorer
     spice_parts: dict[str, float | None] | None = None
     warnings: list[str] = field(default_factory=list)
+    invented: list[list[str]] = field(default_factory=list)  # each caption's, by CHAIR
 
     def report(self) -> dict[str, Any]:
         found, sums = statistics(self.counts), self.counts.get("bleu")
+        names = [
+            name for name, (key, _) in REPORTED.items() if key in self.counts | self.unavailable
+        ]
         return {
             "format": REPORT.number,
             "images": len(self.captions),
-            "metrics": {name: found[name].value if name in found else None for name in REPORTED},
-            "unavailable": {
-                name: self.unavailable[key]
-                for name, (key, _) in REPORTED.items()
-                if name not in found
-            },
+            "metrics": {name: found[name].value if name in found else None for name in names},
+            "unavailable": {n: self.unavailable[REPORTED[n][0]] for n in names if n not in found},
             "bleu_no_penalty": {
                 f"Bleu_{n}": None if sums is None else float(bleu(sums.sum(0), n, penalty=False))
                 for n in range(1, 5)
@@ -77,6 +98,7 @@ class Scores:
 
     def per_image(self, ids: Sequence[int | str]) -> list[dict[str, Any]]:
         columns = {name: s.per_image.tolist() for name, s in statistics(self.counts).items()}
+        columns |= {"invented": self.invented} if self.invented else {}
         return [
             {"image_id": id, **{name: column[i] for name, column in columns.items()}}
             for i, id in enumerate(ids)
@@ -106,13 +128,17 @@ def score(
     language: str = "en",
     threads: int = 0,
     tokenized: bool = False,
+    evidence: Evidence = Evidence(),  # noqa: B008
 ) -> Scores:
     """Score raw captions against their images' raw references."""
+    if evidence.judge:
+        pairs = zip(evidence.names, captions, references, strict=True)
+        evidence.judge.check((name, text) for name, own, group in pairs for text in (own, *group))
     scores = _tokenised(captions, references, language, tokenized)
-    for key, _ in REPORTED.values():
+    for key in dict.fromkeys([*DEFAULT_METRICS, *metrics]):
         if key not in metrics:
             scores.unavailable[key] = f"It was not asked for. Add `{key}` to the metrics."
-        elif key in ("meteor", "spice") and language != "en":
+        elif key in ("meteor", "spice", "chair") and language != "en":
             scores.unavailable[key] = f"It is for English only, and the language is {language}."
         elif key in ("meteor", "spice") and scores.java_failure:
             scores.unavailable[key] = scores.java_failure
@@ -128,6 +154,13 @@ def score(
             scores.counts["rouge"] = rouge_counts(*texts)
         if "cider" in wanted:
             scores.counts["cider"] = cider_counts(*texts)
+        if "chair" in wanted and (objects := evidence.objects):
+            shown = [objects.shown[name] for name in evidence.names]
+            scores.counts["chair"], scores.invented = chair_counts(
+                captions, references, shown, objects.classes
+            )
+        if evidence.judge:
+            scores.counts |= evidence.judge.counts(evidence.photos, captions, references)
         for key, job in sorted(jobs.items()):
             try:
                 found = job.result()

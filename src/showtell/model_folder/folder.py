@@ -54,6 +54,7 @@ class Card(Section):
     extractor: ExtractorId = ExtractorId()
     detector: ExtractorId = ExtractorId()  # that finds the constraints
     members: int = 0
+    labelled_by: list[str] = []  # the models that wrote its training captions
 
     def with_settings(self, **changes: Any) -> "Card":
         return self.model_copy(update={"settings": self.settings.model_copy(update=changes)})
@@ -137,7 +138,11 @@ class ModelFolder:
             members = self.networks()
         with atomic(out) as draft:
             card = self.card.model_copy(update={"members": len(members)})
-            write_json(draft / CARD, card.model_dump(mode="json"), indent=1)
+            write_json(
+                draft / CARD,
+                card.model_dump(mode="json", exclude=None if card.labelled_by else {"labelled_by"}),
+                indent=1,
+            )
             write_json(draft / WORDS, self.vocabulary.words, indent=0)
             write_json(draft / "history.json", self.history, indent=1)
             for i, member in enumerate(members):

@@ -22,7 +22,8 @@ class PaperRow(NamedTuple):
 
 
 def paper_row(report: dict[str, Any]) -> PaperRow | None:
-    networks = report["provenance"]["networks"]
+    if not (networks := report["provenance"]["networks"]):
+        return None
     settings, extractor = networks[0]["settings"], networks[0]["extractor"]["name"]
     network, dataset = settings["network"], report["dataset"]
     caveats = ["This is an ensemble; the paper's row is one model."] * (len(networks) > 1)

@@ -3,9 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from showtell.cache.jobs import Job
+from showtell.cache.paths import labeller, output
 from showtell.config.catalog import Catalog
 from showtell.datasets.manifest import photo_folders
 from showtell.datasets.published import find_published
@@ -92,6 +94,34 @@ def size(catalog: Catalog, name: str) -> int:
     return 1
 
 
+def shards(catalog: Catalog, name: str) -> list[str]:
+    own = catalog.dataset(name)
+    count = min(own.shards, 1 + own.limit // 1000) if own.limit else own.shards
+    return [f"{n + 1}-of-{count}" for n in range(count)]
+
+
+def _labelling(catalog: Catalog, name: str) -> list[Job]:
+    """The jobs whose predictions are this data set's captions."""
+    from showtell.planning.reports import predictions  # the workflow leads back to its start here
+
+    jobs = []
+    for path in catalog.dataset(name).captions:
+        if (found := labeller(path)) and Path(path) == output(
+            "predictions", dataset=found[0], model=found[1]
+        ):
+            known = found[0] in catalog.names("datasets") and catalog.has_model(found[1])
+            try:
+                jobs += [predictions(catalog, *found)] if known or not Path(path).exists() else []
+            except RecursionError:
+                raise ShowtellError(f"datasets.{name}: {path} is made from itself.") from None
+    return jobs
+
+
+def labelled_by(catalog: Catalog, name: str) -> list[str]:
+    """The models that wrote its captions."""
+    return [found[1] for found in map(labeller, catalog.dataset(name).captions) if found]
+
+
 def manifest_job(catalog: Catalog, rule: str, stage: str, name: str, part: str) -> Job:
     """A job that builds a data set's manifest, to read its captions, image names or photos."""
     dataset, captions = catalog.dataset(name), downloads(catalog, name, "captions")
@@ -104,6 +134,7 @@ def manifest_job(catalog: Catalog, rule: str, stage: str, name: str, part: str) 
     job = Job(rule, stage, {"dataset": name}, settings, {"downloads": fetched})
     job.options["settings"], job.check = dataset, lambda: scan(catalog, name)
     job.sources[f"{name}: {part}"] = ["part", part, *_scan_arguments(catalog, name, fetched)]
+    job.origins = _labelling(catalog, name)
     # The user's own files must still be watched once the downloads are deleted.
     if captions:
         job.sources[f"{name}: splits"] = ["files", [*filter(None, lists.values())]]

@@ -72,12 +72,13 @@ def import_features(catalog: Catalog, dataset: str, extractor: str) -> Job:
 
 @cache
 def store(catalog: Catalog, dataset: str, extractor: str) -> Job:
-    own, source = catalog.extractor(extractor), catalog.dataset(dataset)
-    count = min(source.shards, 1 + source.limit // 1000) if source.limit else source.shards
+    own = catalog.extractor(extractor)
     where = {"dataset": dataset, "extractor": extractor}
     if own.imported:
         receipts = [import_features(catalog, dataset, extractor)]
     else:
         extract = extract_grid if own.backbone else extract_regions
-        receipts = [extract(catalog, **where, shard=f"{n + 1}-of-{count}") for n in range(count)]
+        receipts = [
+            extract(catalog, **where, shard=shard) for shard in data.shards(catalog, dataset)
+        ]
     return Job("store", "extract.store", where, inputs={"receipts": receipts})

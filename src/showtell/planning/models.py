@@ -23,7 +23,7 @@ def _with_folder(catalog: Catalog, path: str | None, job: Job) -> Job:
     if (
         ours
         and ours[1] in catalog.names("datasets")
-        and re.sub(r"-seed\d+$", "", ours[2]) in catalog.names("models")
+        and catalog.has_model(ours[2])
         and (built_here or not Path(path).exists())
     ):
         try:
@@ -95,7 +95,7 @@ def _run(catalog: Catalog, dataset: str, name: str, own: Model) -> Job:
     return Job("scst", "train.scst", where, {"settings": own.scst}, inputs, options=xe.options)
 
 
-def _neighbours(catalog: Catalog, dataset: str, name: str) -> Job:
+def neighbours(catalog: Catalog, dataset: str, name: str) -> Job:
     """By the features of the model's first network."""
     first = catalog.model(members(catalog, dataset, name)[0], dataset)
     job = Job(
@@ -109,6 +109,11 @@ def _neighbours(catalog: Catalog, dataset: str, name: str) -> Job:
 @cache
 def model(catalog: Catalog, dataset: str, name: str) -> Job:
     own, where = catalog.model(name, dataset), {"dataset": dataset, "model": name}
+    if not own.has_folder:
+        raise ShowtellError(
+            f"models.{name} trains nothing, so it has no model folder to caption with or to join "
+            f"an ensemble. Its captions are the target reports/{dataset}_{name}/predictions.json."
+        )
     # Given weights keep those of their own settings that are not stated here.
     decode = own.decode.model_dump(mode="json", exclude_unset=True) if own.weights else own.decode
     settings = {"decode": decode, "ensemble": own.ensemble, "given": own.weights}
@@ -118,7 +123,9 @@ def model(catalog: Catalog, dataset: str, name: str) -> Job:
             raise ShowtellError(f"constraints need a detector, which {rule.detector} is not.")
         job.inputs["detector"] = features.weights(catalog, rule.detector)
     if own.decode.consensus:
-        job.inputs["neighbours"] = _neighbours(catalog, dataset, name)
+        job.inputs["neighbours"] = neighbours(catalog, dataset, name)
+    if not own.weights and (labellers := data.labelled_by(catalog, dataset)):
+        job.settings["labelled_by"] = labellers
     if own.ensemble:
         job.after = [same_words(catalog, dataset, name)]
         job.inputs["parts"] = [model(catalog, dataset, member) for member in own.ensemble]

@@ -5,6 +5,7 @@ from typing import Any
 
 from showtell.cache.jobs import Job
 from showtell.config.catalog import Catalog
+from showtell.config.choices import WITHOUT_REFERENCES
 from showtell.errors import ShowtellError
 from showtell.planning import data, features, models
 
@@ -16,11 +17,52 @@ def training_dataset(catalog: Catalog, dataset: str) -> str:
 
 def extractors(catalog: Catalog, dataset: str, name: str) -> list[str]:
     home = training_dataset(catalog, dataset)
-    return [str(catalog.model(m, home).extractor) for m in models.members(catalog, home, name)]
+    members = (catalog.model(m, home) for m in models.members(catalog, home, name))
+    return [member.extractor for member in members if member.extractor]
+
+
+def _checkpoint(source: str, **settings: Any) -> Job:
+    job = Job("checkpoint", "fetch.checkpoint", {}, {"source": source} | settings, always=True)
+    job.sources[f"checkpoint {source}"] = ["pretrained", source]
+    return job
+
+
+@cache
+def generate(catalog: Catalog, dataset: str, name: str, split: str, shard: str) -> Job:
+    own = catalog.model(name, dataset)
+    inputs: dict[str, Any] = {
+        "captions": data.captions(catalog, dataset),
+        "photos": data.photos(catalog, dataset),
+    }
+    inputs["checkpoint"] = _checkpoint(str(own.pretrained), judges=False)
+    where = {"dataset": dataset, "model": name, "split": split, "shard": shard}
+    return Job("generate", "generate.shard", where, {"settings": own.ready_made}, inputs)
+
+
+def _untrained(catalog: Catalog, dataset: str, name: str, split: str) -> Job:
+    """Its captions end in the same files as a network's."""
+    own, where = catalog.model(name, dataset), {"dataset": dataset, "model": name, "split": split}
+    if own.pretrained:
+        shards = [generate(catalog, dataset, name, split, s) for s in data.shards(catalog, dataset)]
+        return Job(
+            "decode",
+            "generate.gather",
+            where,
+            shards[0].settings,
+            shards[0].inputs | {"shards": shards},
+        )
+    inputs: dict[str, Any] = {
+        "neighbours": models.neighbours(catalog, training_dataset(catalog, dataset), name),
+        "captions": data.captions(catalog, dataset),
+        "features": features.store(catalog, dataset, str(own.extractor)),
+    }
+    return Job("decode", "nearest", where, {"count": own.nearest}, inputs)
 
 
 @cache
 def decode(catalog: Catalog, dataset: str, name: str, split: str) -> Job:
+    if not catalog.model(name, dataset).has_folder:
+        return _untrained(catalog, dataset, name, split)
     home, read = training_dataset(catalog, dataset), extractors(catalog, dataset, name)
     if home != dataset and catalog.model(name, dataset).decode != catalog.model(name).decode:
         raise ShowtellError(
@@ -57,19 +99,45 @@ def spice_jars(catalog: Catalog) -> Job:
 
 
 @cache
+def evidence(catalog: Catalog, dataset: str, split: str) -> Job:
+    own = catalog.dataset(dataset)
+    job = Job("evidence", "preflight.evidence", {"dataset": dataset, "split": split})
+    job.inputs["captions"] = data.captions(catalog, dataset)
+    if "clipscore" in own.metrics:
+        job.inputs["judge"] = _checkpoint(own.judge, judges=True)
+    if "chair" in own.metrics:
+        job.settings["objects"], job.sources[f"{dataset}: objects"] = (
+            own.objects,
+            ["files", own.objects],
+        )
+    return job
+
+
+@cache
 def score(catalog: Catalog, dataset: str, name: str, split: str = "test") -> Job:
     def check() -> None:
-        if not data.scan(catalog, dataset).get("captioned", True):
+        captioned = data.scan(catalog, dataset).get("captioned", True)
+        if not (captioned or WITHOUT_REFERENCES.issuperset(own.metrics)):
             raise ShowtellError(
                 f"datasets.{dataset} has no captions to score against. Its captions are the "
-                f"target reports/{dataset}_{name}/predictions.json."
+                f"target reports/{dataset}_{name}/predictions.json; "
+                "`metrics: [clipscore]` needs none."
             )
 
     own, decoded = catalog.dataset(dataset), decode(catalog, dataset, name, split)
     rule, where = "score" if split == "test" else "score_val", {"dataset": dataset, "model": name}
     job = Job(rule, "score", where, own.only("metrics", "language") | {"split": split}, check=check)
-    job.inputs = {key: decoded.inputs[key] for key in ("trained", "captions")}
-    job.inputs["training_captions"] = data.captions(catalog, training_dataset(catalog, dataset))
+    home = training_dataset(catalog, dataset)
+    job.inputs = {key: decoded.inputs.get(key) for key in ("trained", "captions")}
+    if not catalog.model(name, dataset).pretrained:
+        job.inputs["training_captions"] = data.captions(catalog, home)
+    if labellers := data.labelled_by(catalog, dataset):
+        job.settings["references_by"] = labellers
+    if catalog.model(name, dataset).nearest and (labellers := data.labelled_by(catalog, home)):
+        job.settings["training_by"] = labellers
+    if WITHOUT_REFERENCES.intersection(own.metrics):
+        job.inputs["evidence"] = evidence(catalog, dataset, split)
+        job.inputs["photos"] = data.photos(catalog, dataset) if "clipscore" in own.metrics else None
     job.inputs["decoded"], job.sources["Java"] = decoded, ["java", False]
     if split == "test":
         job.inputs["predictions"] = predictions(catalog, dataset, name)
@@ -85,7 +153,7 @@ def score_val(catalog: Catalog, dataset: str, name: str) -> Job:
 def _shown(catalog: Catalog, dataset: str, names: list[str]) -> dict[str, Any]:
     """A page shows photos where there are any, but downloads none for that alone."""
     read = [catalog.extractor(e) for name in names for e in extractors(catalog, dataset, name)]
-    at_hand = catalog.dataset(dataset).images or not all(one.imported for one in read)
+    at_hand = catalog.dataset(dataset).images or not (read and all(one.imported for one in read))
     photos = data.photos(catalog, dataset) if at_hand else None
     return {"captions": data.captions(catalog, dataset), "photos": photos}
 
@@ -104,7 +172,8 @@ def compare(catalog: Catalog, dataset: str) -> Job:
     comparison, runs = catalog.comparison(dataset), {}
     for name in comparison.models:
         own = catalog.model(name, training_dataset(catalog, dataset))
-        seeds = [] if own.ensemble or own.weights else comparison.seeds  # they would change nothing
+        same = own.ensemble or own.weights or not (own.has_folder or own.temperature)
+        seeds = [] if same else comparison.seeds  # they would change nothing
         runs[name] = [f"{name}-seed{seed}" for seed in seeds] or [name]
     names = [run for group in runs.values() for run in group]
     inputs = _shown(catalog, dataset, names)

@@ -16,7 +16,7 @@ from showtell.planning.retries import Retries
 
 Wildcards = Any
 Need = float | tuple[float, float] | Callable[[Wildcards], tuple[float, float]]
-GPU_RULES = {"extract_grid", "extract_regions", "detect", "train", "scst", "decode"}
+GPU_RULES = {"extract_grid", "extract_regions", "detect", "train", "scst", "decode", "generate"}
 MAX_MINUTES = 240  # a common limit; longer work is saved, submitted again, and goes on
 CLUSTER_THREADS = 4
 

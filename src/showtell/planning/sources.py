@@ -7,14 +7,14 @@ from typing import Any
 
 from showtell.cache.digests import code_digest, file_digests, output_digest
 from showtell.cache.jobs import Source
-from showtell.cache.paths import MEMO
+from showtell.cache.paths import MEMO, labeller
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest, find_sources, locate_photos, photo_folders
 from showtell.datasets.names import is_photo, list_photos, walk
 from showtell.errors import ShowtellError
 from showtell.io.files import digest, read_json, write_json
 from showtell.metrics.java import JavaError, java_version
-from showtell.pretrained.locate import locate, weights_files
+from showtell.pretrained.locate import files_beside, locate, weights_files
 
 
 def read_source(source: Source) -> str | None:
@@ -39,6 +39,8 @@ def scan(name: str, settings: dict[str, Any], downloaded: list[str]) -> dict[str
     if not all(Path(f"{folder}.json").exists() and Path(folder).exists() for folder in downloaded):
         return None
     dataset = Dataset(**settings)
+    if not all(Path(path).expanduser().exists() for path in filter(labeller, dataset.captions)):
+        return None
     captions, lists = find_sources(name, dataset, downloaded)
     photos = [*list_photos(photo_folders(dataset, downloaded)).values()]
     # In a folder, captions lie beside the photos, which need not be read for them.
@@ -86,8 +88,7 @@ def pretrained(source: str) -> str | None:
     """Of weights and what lies beside them to say how they are used."""
     with suppress(ShowtellError):
         path = locate(source, offline=True)
-        beside = [file for kind in ("*.json", "*.txt") for file in sorted(path.glob(kind))]
-        return digest(file_digests([*weights_files(path), *beside], source))
+        return digest(file_digests([*weights_files(path), *files_beside(path)], source))
     return None
 
 

@@ -14,7 +14,7 @@ from showtell.io.files import read_json
 # Formats that cannot hold code come first. torch reads a .bin with its weights-only unpickler.
 WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
 _BESIDE = (
-    *("*processor_config.json", "*.index.json"),
+    *("*processor_config.json", "*.index.json", "generation_config.json", "chat_template.*"),
     *("tokenizer*.json", "*_tokens*.json", "vocab.*", "merges.txt", "*.model"),
 )
 

@@ -1,5 +1,6 @@
 """Filling architectures with weights, completely or not at all."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,8 @@ import safetensors.torch
 from torch import Tensor
 
 from showtell.errors import ShowtellError, some
+from showtell.io.files import read_json
+from showtell.pretrained.hub import has_tokenizer
 from showtell.pretrained.pickles import read_checkpoint
 
 
@@ -50,3 +53,21 @@ def from_transformers(kind: str, folder: Path, unused: str = "pooler.") -> Any:
     if absent:
         setattr(model, unused.rstrip("."), None)  # so that its random weights cannot be used
     return model.eval()
+
+
+def processor_of(folder: Path, kinds: Container[str], wanted: str) -> Any:
+    """For photos and texts, of a model that is of one of these kinds."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    config = folder / "config.json"
+    if (kind := config.is_file() and read_json(config).get("model_type")) not in kinds:
+        found = f"a {kind} model" if kind else "no transformers model"
+        raise ShowtellError(f"{folder}: this is {found}, not {wanted}. Name another.")
+    try:
+        processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+    except (OSError, ValueError, TypeError, ImportError) as error:
+        raise ShowtellError(f"{folder}: transformers cannot load its processor: {error}") from None
+    if not (has_tokenizer(folder) and hasattr(processor, "image_processor")):
+        raise ShowtellError(f"{folder}: it lacks a tokenizer or a processor. Save both beside it.")
+    return processor

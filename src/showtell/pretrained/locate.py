@@ -75,6 +75,11 @@ def weights_files(path: Path) -> list[Path]:
     return files
 
 
+def files_beside(path: Path) -> list[Path]:
+    """Those that say how the weights are used."""
+    return [file for kind in ("*.json", "*.txt", "*.jinja") for file in sorted(path.glob(kind))]
+
+
 def weights_digest(path: Path) -> str:
     each = [*map(file_digest, weights_files(path))]
     return each[0] if len(each) == 1 else digest(each)

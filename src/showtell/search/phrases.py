@@ -4,36 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from showtell.config.model import Constraints
+from showtell.datasets.plurals import forms
 
 # What one caption must hold: for each name, the phrases that would say it.
 RequiredPhrases = Mapping[str, Sequence[Sequence[str]]]
 MAX_PHRASE_WORDS = 3
-_IRREGULAR = {
-    "person": "people",
-    "man": "men",
-    "woman": "women",
-    "child": "children",
-    "mouse": "mice",
-    "goose": "geese",
-    "knife": "knives",
-    "sheep": "sheep",
-    "skis": "ski",
-    "scissors": "scissors",
-}
-
-
-def forms(name: str) -> list[tuple[str, ...]]:
-    """An English class name as it is, and in the other number."""
-    *first, last = name.lower().split()
-    if last in _IRREGULAR:
-        other = _IRREGULAR[last]
-    elif last.endswith(("s", "x", "z", "ch", "sh")):
-        other = last + "es"
-    elif last.endswith("y") and last[-2:-1] not in "aeiou":
-        other = last[:-1] + "ies"
-    else:
-        other = last + "s"
-    return list(dict.fromkeys([(*first, last), (*first, other)]))
 
 
 def detected_phrases(detections: Mapping[str, Any], rule: Constraints) -> RequiredPhrases:

@@ -18,6 +18,7 @@ from showtell.metrics.scores import statistics
 from showtell.metrics.statistic import Statistic, over_seeds
 
 SIGNIFICANCE = 0.05
+COSTS = {"parameters": "parameters", "seconds": "seconds_a_photo", "from": "counted_from"}
 
 
 def run(
@@ -42,11 +43,13 @@ def run(
     metrics = [name for name in runs[0] if all(name in run for run in runs)]
     remaining = iter(runs)
     seeds = {model: list(islice(remaining, len(names))) for model, names in models}
+    costs = (read_json(path).get("cost", {}) for path in decoded)
     baseline = models[0][0]
     rows = [
         {
             "model": model,
             "seeds": len(own),
+            "cost": [*islice(costs, len(own))][0],  # noqa: RUF015
             "cells": {
                 name: _cell(
                     [r[name] for r in own], [r[name] for r in seeds[baseline]], model != baseline
@@ -102,10 +105,15 @@ def _write_table(rows: list[dict[str, Any]], out: Path) -> None:
     writer = csv.writer(text := io.StringIO())
     parts = ("", "_sd", "_low", "_high", "_p")
     writer.writerow(
-        ["model", "seeds", *(name + part for name in rows[0]["cells"] for part in parts)]
+        [
+            "model",
+            "seeds",
+            *(name + part for name in rows[0]["cells"] for part in parts),
+            *COSTS.values(),
+        ]
     )
     for row in rows:
         cells = row["cells"].values()
         figures = [x for c in cells for x in (c["mean"], c["sd"], *c["interval"], c["p"])]
-        writer.writerow([row["model"], row["seeds"], *figures])
+        writer.writerow([row["model"], row["seeds"], *figures, *map(row["cost"].get, COSTS)])
     write_bytes(out, text.getvalue().encode())

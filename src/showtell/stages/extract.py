@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from showtell.cache.costs import note_extraction
 from showtell.cache.keys import revised
 from showtell.cache.paths import output, saved
 from showtell.cache.records import Work
@@ -18,7 +19,7 @@ from showtell.io.files import read_json, write_json
 from showtell.io.progress import Progress
 from showtell.io.streams import batched, prefetched
 from showtell.vision.identity import ExtractorId
-from showtell.vision.photos import crop_photo, load_photo
+from showtell.vision.photos import crop_photo, in_shard, load_photo
 from showtell.vision.row_cache import RowCache
 from showtell.vision.store import Rows
 
@@ -29,13 +30,6 @@ if TYPE_CHECKING:
 Photos = dict[str, list[str]]  # [digest, path] by name
 
 log = logging.getLogger(__name__)
-
-
-def _shard(photos: Path, shard: str) -> Photos:
-    """For a shard such as `2-of-4`. A photo's shard never changes."""
-    number, count = map(int, shard.split("-of-"))
-    listed = read_json(photos).items()
-    return {name: photo for name, photo in listed if int(photo[0], 16) % count == number - 1}
 
 
 def _prepared(
@@ -64,7 +58,7 @@ def crop(
     crop = Crop(**read_json(weights)["settings"]["crop"]) if weights else stated
     assert crop
     folder = work.use(saved("crops", dataset, revised(crop.name, "extract.crop")))
-    cache, mine = RowCache(folder, work.forced), _shard(photos, shard)
+    cache, mine = RowCache(folder, work.forced), in_shard(read_json(photos), shard)
     missing = cache.missing(_digests(mine).values())
     log.info("cropping %d of %d photos into %s", len(missing), len(mine), cache.folder)
     crops = _prepared(lambda image: crop_photo(image, crop), mine, missing, threads)
@@ -103,7 +97,8 @@ def _extract(
             extractor = open_extractor(identity, claimed, weights)
             batches = map(dict, batched(inputs(extractor, missing), extractor.batch))
             rows = (p for b in batches for p in zip(b, extractor([*b.values()]), strict=True))
-            cache.add(Progress(identity.name, len(missing), "photos").over(rows))
+            cache.add((progress := Progress(identity.name, len(missing), "photos")).over(rows))
+            note_extraction(folder, extractor.parameters, progress.seconds, len(missing))
     return {"cache": str(folder), "digests": digests, "extractor": identity.model_dump()}
 
 
@@ -125,7 +120,7 @@ def regions(
     captions: Path | None = None,
 ) -> None:
     """Of a shard; or, for constraints, a store of one split alone."""
-    mine = _shard(photos, shard)
+    mine = in_shard(read_json(photos), shard)
     if captions:
         names = {item["name"] for item in read_json(captions)["images"] if item["split"] == split}
         dataset, mine = f"{dataset}.{split}", {n: photo for n, photo in mine.items() if n in names}

@@ -9,12 +9,12 @@ from showtell.config.data import Dataset, Download, Extractor
 from showtell.datasets.manifest import build_manifest
 from showtell.errors import ShowtellError, refuse
 from showtell.io.download import contents, download, unpack
-from showtell.io.files import atomic, publish, read_json, write_json
+from showtell.io.files import atomic, digest, file_digest, publish, read_json, write_json
 from showtell.io.progress import Progress
 from showtell.io.streams import prefetched
 from showtell.metrics.java import JavaError
 from showtell.metrics.spice import spice_jars
-from showtell.pretrained.locate import pin
+from showtell.pretrained.locate import files_beside, locate, pin
 from showtell.vision.identity import identify
 
 log = logging.getLogger(__name__)
@@ -78,6 +78,18 @@ def weights(extractor: str, settings: Extractor, interpreter: str | None, out: P
 def word_vectors(source: str, out: Path) -> None:
     keys = ("vectors_source", "vectors_sha256", "vectors_commit")
     write_json(out, dict(zip(keys, pin(source), strict=True)))
+
+
+def checkpoint(source: str, judges: bool, out: Path) -> None:
+    """A judge for clipscore, or else a ready-made model."""
+    from showtell.decoding.ready_made import open_processor
+    from showtell.metrics.clipscore import Judge
+
+    folder = locate(source)
+    Judge(folder) if judges else open_processor(folder)
+    pinned = dict(zip(("source", "sha256", "commit"), pin(source), strict=True))
+    beside = {file.name: file_digest(file) for file in files_beside(folder)}
+    write_json(out, pinned | {"content": digest([pinned["sha256"], beside])})
 
 
 def jars(out: Path) -> None:

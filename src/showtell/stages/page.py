@@ -9,6 +9,7 @@ from showtell.figures.curves import curves
 from showtell.figures.gallery import choose, photo_paths, shown_photo, words_with_shades
 from showtell.figures.html import picture, render
 from showtell.io.files import read_json
+from showtell.metrics.scores import LOWER_IS_BETTER
 from showtell.model_folder.folder import ModelFolder
 from showtell.nets.papers import paper_row
 
@@ -18,14 +19,16 @@ def run(
     per_image: Path,
     decoded: Path,
     attention: Path,
-    trained: Path,
+    trained: Path | None,
     captions: Path,
     photos: Path | None,
     out: Path,
 ) -> None:
     summary, scores, written = map(read_json, (report, per_image, decoded))
     references = {item["name"]: item["captions"] for item in read_json(captions)["images"]}
-    ranked_by = "CIDEr" if "CIDEr" in scores[0] else [*scores[0]][-2]  # the last is log_prob
+    known = [name for name, value in summary["metrics"].items() if value is not None]
+    higher = [name for name in known if name not in LOWER_IS_BETTER]
+    ranked_by = "CIDEr" if "CIDEr" in known else (higher or known or ["log_prob"])[-1]
     paths, arrays = photo_paths(photos), np.load(attention)
 
     def example(i: int) -> dict[str, object]:
@@ -35,21 +38,27 @@ def run(
         return {
             "name": name,
             "photo": picture(photo),
-            "words": words_with_shades(words, own, photo, written["style"]),
+            "words": words_with_shades(
+                words, own, photo, written["style"], scores[i].get("invented", ())
+            ),
             "score": scores[i][ranked_by],
             "log_prob": scores[i]["log_prob"],
             "references": references[name],
         }
 
-    groups = {key: choose([image[key] for image in scores]) for key in (ranked_by, "log_prob")}
-    del groups["log_prob"]["Random"]
+    keys = [key for key in (ranked_by, "log_prob") if scores[0][key] is not None]
+    groups = {k: choose([s[k] * (-1 if k in LOWER_IS_BETTER else 1) for s in scores]) for k in keys}
+    if len(groups) > 1:
+        del groups["log_prob"]["Random"]
     examples = {i: example(i) for by in groups.values() for group in by.values() for i in group}
     render(
         "model.html",
         out,
         report=summary,
         paper=paper_row(summary),
-        curves=curves(ModelFolder.open(trained).history),
+        curves=curves(ModelFolder.open(trained).history if trained else []),
+        has_attention=bool(arrays),
+        has_gates="gates 0" in arrays,
         gallery={
             key: {title: [examples[i] for i in g] for title, g in by.items()}
             for key, by in groups.items()

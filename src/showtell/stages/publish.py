@@ -1,5 +1,6 @@
 """The final model folder. It is only linked together, so a new beam trains nothing."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ def run(
     detector: Path | None,
     out: Path,
     neighbours: Path | None = None,
+    labelled_by: Sequence[str] = (),
 ) -> None:
     """`given` weights keep those of their settings that `decode` does not hold."""
     folders = [ModelFolder.open(path) for path in ([given] if given else parts)]
@@ -32,6 +34,7 @@ def run(
     if detector or not card.settings.decode.constraints:
         found = ExtractorId(**read_json(detector) if detector else {})
         card = card.model_copy(update={"detector": found})
+    card = card.model_copy(update={"labelled_by": [*labelled_by] or card.labelled_by})
     members = [network for member in folders for network in member.networks()] if ensemble else []
     history = [] if ensemble else folder.history
     if not card.settings.decode.consensus:

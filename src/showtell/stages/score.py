@@ -1,16 +1,19 @@
 """Predictions in COCO's format, and the report on them."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from showtell import __version__
 from showtell.config.choices import Metric
-from showtell.errors import some
+from showtell.datasets.objects import Objects
+from showtell.errors import refuse, some
 from showtell.io.files import read_json, write_arrays, write_json
-from showtell.metrics.scores import score
+from showtell.metrics.scores import Evidence, score
 from showtell.metrics.tokens import plain_tokens
 from showtell.model_folder.folder import ModelFolder
+from showtell.pretrained.locate import locate
 from showtell.vision.identity import PUBLISHED
 
 log = logging.getLogger(__name__)
@@ -27,37 +30,60 @@ def run(
     split: str,
     metrics: list[Metric],
     language: str,
-    trained: Path,
+    trained: Path | None,
     decoded: Path,
     captions: Path,
-    training_captions: Path,
     threads: int,
     out: Path,
     per_image: Path | None = None,
     counts: Path | None = None,
+    training_captions: Path | None = None,
+    evidence: Path | None = None,
+    photos: Path | None = None,
+    references_by: Sequence[str] = (),
+    training_by: Sequence[str] = (),
 ) -> None:
-    manifest, result, folder = read_json(captions), read_json(decoded), ModelFolder.open(trained)
+    manifest, result = read_json(captions), read_json(decoded)
+    folder = ModelFolder.open(trained) if trained else None
+    checked = read_json(evidence) if evidence else {}
     by_name = {item["name"]: item for item in manifest["images"]}
     written = result["captions"]
     items = [by_name[one["name"]] for one in written]
     texts = [one["caption"] for one in written]
-    scores = score(texts, [item["captions"] for item in items], metrics, language, threads)
+    seen = _evidence([item["name"] for item in items], checked, photos)
+    references = [item["captions"] for item in items]
+    scores = score(texts, references, metrics, language, threads, evidence=seen)
 
-    training = [i for i in read_json(training_captions)["images"] if i["split"] == "train"]
-    seen = set(plain_tokens((c for item in training for c in item["captions"]), language))
     report: dict[str, Any] = {"format": None, "dataset": dataset, "model": model, "split": split}
     report |= scores.report()
     skipped = {split: result["skipped_images"]} if result["skipped_images"] else {}
     report["diagnostics"] |= {
-        "copied_from_training": sum(t in seen for t in plain_tokens(texts, language)) / len(texts),
+        "copied_from_training": training_captions and _copied(texts, training_captions, language),
         "cut_off": sum(not one["ended"] for one in written),
         "unmet_constraints": {one["name"]: one["unmet"] for one in written if one["unmet"]},
         "skipped_images": result["skipped_images"],
         "skipped_in_any_split": result.get("skipped_in_any_split", {}) | skipped,
         "left_out_images": manifest["left_out"],
     }
-    report["provenance"] |= result["facts"] | _provenance(folder)
+    provenance = report["provenance"]
+    provenance |= result["facts"] | {"showtell": __version__} | _provenance(folder)
     report["warnings"] += result["warnings"] + _warnings(dataset, folder, report["diagnostics"])
+    if judge := checked.get("judge"):
+        provenance["judge"] = {key: judge[key] for key in ("source", "sha256", "commit")}
+        read = [n["extractor"] for n in provenance["networks"]] + [provenance.get("nearest", {})]
+        if judge["sha256"] in (extractor.get("sha256") for extractor in read):
+            report["warnings"].append(
+                f"The judge, {judge['source']}, is also this model's extractor or re-ranker, so "
+                "CLIPScore favours it. Name another `judge:`."
+            )
+    labelled = {
+        "references": references_by,
+        "training captions": folder.card.labelled_by if folder else training_by,
+    }
+    for what, models in labelled.items():
+        if models:
+            provenance.setdefault("model_labelled", {})[what.replace(" ", "_")] = models
+            report["warnings"].append(f"The {what} are model-labelled, by {some(models)}.")
     if whole := manifest.get("limited_from"):
         report["warnings"].append(f"A rehearsal, on {len(by_name)} of the set's {whole} images.")
     if domains := scores.by_domain([item["domain"] for item in items]):
@@ -71,7 +97,27 @@ def run(
     write_json(out, report, indent=1)
 
 
-def _provenance(folder: ModelFolder) -> dict[str, Any]:
+def _evidence(names: list[str], checked: dict[str, Any], photos: Path | None) -> Evidence:
+    found = Evidence(names, Objects(*checked["objects"]) if checked.get("objects") else None)
+    if photos:
+        from showtell.metrics.clipscore import Judge
+
+        listed, judge = read_json(photos), checked["judge"]
+        refuse("clipscore needs every photo, and lacks", [n for n in names if n not in listed])
+        found.photos = [listed[name][1] for name in names]
+        found.judge = Judge(locate(judge["source"], judge["commit"]))
+    return found
+
+
+def _copied(texts: list[str], captions: Path, language: str) -> float:
+    training = [i for i in read_json(captions)["images"] if i["split"] == "train"]
+    seen = set(plain_tokens((c for item in training for c in item["captions"]), language))
+    return sum(text in seen for text in plain_tokens(texts, language)) / len(texts)
+
+
+def _provenance(folder: ModelFolder | None) -> dict[str, Any]:
+    if not folder:
+        return {"decode": None, "networks": []}
     networks = [
         {
             "settings": network.card.settings.model_dump(mode="json"),
@@ -82,11 +128,11 @@ def _provenance(folder: ModelFolder) -> dict[str, Any]:
         for network in folder.networks()
     ]
     decode = folder.card.settings.decode.model_dump(mode="json")
-    return {"showtell": __version__, "decode": decode, "networks": networks}
+    return {"decode": decode, "networks": networks}
 
 
-def _warnings(dataset: str, folder: ModelFolder, diagnostics: dict[str, Any]) -> list[str]:
-    cards, warnings = [network.card for network in folder.networks()], []
+def _warnings(dataset: str, folder: ModelFolder | None, diagnostics: dict[str, Any]) -> list[str]:
+    cards, warnings = [network.card for network in folder.networks()] if folder else [], []
     coco_trained = [PUBLISHED[kind] for kind in ("frcnn", "detectron2", "detr")]
     if dataset == "coco" and any(card.extractor.weights in coco_trained for card in cards):
         warnings.append(

@@ -159,7 +159,8 @@ class Trainer:
         highest = max((epoch.get("reward", 0) for epoch in at.history), default=0)
         if scores.get("reward", highest) < FALL * highest:
             text = (
-                "warning: the training reward fell from %.3f to %.3f: it diverges. Lower scst.rate"
+                "warning: the training reward fell from %.3f to %.3f: it diverges. "
+                "Lower scst.rate, or set scst.temperature to 0.5"
             )
             log.warning(text, highest, scores["reward"])
         score = scores[phase.select_by]

@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from showtell.config.model import Scst, Train
-from showtell.datasets.words import EOS, SPECIALS, Vocabulary
+from showtell.datasets.words import EOS, SPECIALS, UNK, Vocabulary
 from showtell.metrics.cider import CiderD
 from showtell.nets.protocol import Captions, Images, Network, TeacherForced
-from showtell.search.beam import beam_search
+from showtell.search.beam import Selector, TopK, beam_search
+from showtell.search.sampling import Sampler
 
 SCST_SCALE = 20  # the authors divide log p by their search's 20 steps
 
@@ -96,7 +97,8 @@ class SelfCritical(nn.Module):
     """-1/k Σ_i (r(w_i) - b) log p(w_i), over a beam w whose mean reward is b: M2's eq. (10).
 
     The search keeps no graph; one teacher-forced pass over its captions gives the gradient.
-    That gradient is 0 for the words that a beam shares, so only `cross_entropy` holds them.
+    The advantages sum to 0, so nothing holds a beam's total probability, and at a high rate it
+    drains away. Drawn captions follow the probability wherever it goes, and so win it back.
     """
 
     def __init__(
@@ -117,6 +119,10 @@ class SelfCritical(nn.Module):
 
     def forward(self, net: Network, batch: Batch) -> Outcome:
         device, width = batch.images.mask.device, self.settings.beam
+        selector: Selector = TopK()
+        if temperature := self.settings.temperature:
+            uniforms = 1 - torch.rand(len(batch.names), self.steps, width, device=device)
+            selector = Sampler(uniforms, [UNK], temperature)
         found = beam_search(
             net.train(False),
             batch.images,
@@ -125,6 +131,7 @@ class SelfCritical(nn.Module):
             beam=width,
             steps=self.steps,
             n_best=width,
+            selector=selector,
         )
         torch.clear_autocast_cache()  # the weights that the search cast carry no gradient
         beams = [[hypothesis.ids for hypothesis in beam] for beam in found]
@@ -135,7 +142,7 @@ class SelfCritical(nn.Module):
             rewards = torch.tensor(self.rewards(name, beam))
             row[: len(beam)] = (rewards - rewards.mean()) / len(beam)
             mean += float(rewards.mean()) / len(beams)
-        logits = net.train()(batch.images, captions).logits.float()
+        logits = net.train()(batch.images, captions).logits.float() / (temperature or 1)
         losses = captions.unpack(cross_entropy(logits, captions.targets, reduction="none")).sum(2)
         loss = (advantage.to(device, non_blocking=True) * losses).sum() / len(beams) / SCST_SCALE
         if weight := self.settings.cross_entropy:

@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from showtell.cache.costs import parameters
 from showtell.config.data import Crop, Extractor
 from showtell.hardware.kernels import DTYPES, for_inference
 from showtell.io.files import read_json
@@ -94,7 +95,7 @@ class Grid:
         else:
             backbone = (Vgg19 if settings.backbone == "vgg19" else Transformers)(weights)
         self.backbone = for_inference(backbone, device, settings.precision)
-        self.settings, self.device = settings, device
+        self.settings, self.device, self.parameters = settings, device, parameters(backbone)
         self.mean, self.std = (
             255 * torch.tensor(own[key], device=device).view(3, 1, 1) for key in ("mean", "std")
         )

@@ -107,3 +107,9 @@ def scale_photo(image: Image.Image, short_side: int, long_side: int) -> np.ndarr
     scale = min(short_side / min(image.size), long_side / max(image.size))
     width, height = (max(32, round(side * scale)) for side in image.size)
     return np.array(image.resize((width, height), Image.Resampling.BILINEAR))
+
+
+def in_shard(photos: dict[str, list[str]], shard: str) -> dict[str, list[str]]:
+    """Of [digest, path] by name, for a shard such as `2-of-4`. A photo's shard never changes."""
+    number, count = map(int, shard.split("-of-"))
+    return {name: one for name, one in photos.items() if int(one[0], 16) % count == number - 1}

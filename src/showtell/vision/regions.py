@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.ops import batched_nms
 
+from showtell.cache.costs import parameters
 from showtell.config.data import Extractor, Regions
 from showtell.hardware.kernels import for_inference
 from showtell.vision.detectors import DETECTORS, Proposals
@@ -40,6 +41,7 @@ class Detector:
         kind = DETECTORS[str(settings.detector)]
         self.rule, self.device, self.weights = settings.regions, device, weights
         self.model = for_inference(kind(weights, self.rule), device)
+        self.parameters = parameters(self.model)
         self.classes: list[str] = vars(self.model)["classes"]
 
     def prepare(self, image: Image.Image) -> Rows:

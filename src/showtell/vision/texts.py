@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from showtell.errors import ShowtellError
@@ -33,11 +32,10 @@ class TextTower:
         self.tokenizer, self.device = AutoTokenizer.from_pretrained(folder), device
 
     @torch.inference_mode()
-    def cosines(self, texts: Sequence[str], summary: np.ndarray) -> np.ndarray:
+    def __call__(self, texts: Sequence[str]) -> torch.Tensor:
+        """[N, D], of length 1."""
         # It was trained on padded texts, and pools the last position.
         length = self.tower.config.max_position_embeddings
         ids = self.tokenizer(list(texts), padding="max_length", max_length=length, truncation=True)
         found = self.tower(torch.tensor(ids["input_ids"], device=self.device)).pooler_output
-        return torch.cosine_similarity(
-            found.float().cpu(), torch.tensor(summary)[None].float()
-        ).numpy()
+        return torch.nn.functional.normalize(found.float().cpu())

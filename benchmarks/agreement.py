@@ -1,0 +1,55 @@
+"""How well each metric agrees with Flickr8k's expert ratings, by Kendall's tau-c.
+
+python benchmarks/agreement.py FLICKR8K_ROOT [--judge MODEL] [--precision bfloat16]
+"""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import torch
+from torchmetrics.functional import kendall_rank_corrcoef
+
+from showtell.config.choices import DEFAULT_METRICS, JUDGE
+from showtell.datasets.names import list_photos
+from showtell.io.progress import start_logging
+from showtell.metrics.clipscore import Judge
+from showtell.metrics.scores import Evidence, score, statistics
+from showtell.pretrained.locate import locate
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", type=Path)
+    parser.add_argument("--judge", default=JUDGE)
+    parser.add_argument("--precision", default="float32")
+    parser.add_argument("--threads", type=int, default=0)
+    given = parser.parse_args()
+    start_logging()
+
+    def rows(name: str) -> list[list[str]]:
+        return [line.split("\t") for line in next(given.root.rglob(name)).read_text().splitlines()]
+
+    texts, references = dict(rows("Flickr8k.token.txt")), defaultdict(list)
+    for key, text in texts.items():
+        references[key.partition("#")[0]].append(text)
+    # As in the papers: a photo's own captions are left out, and each of the three ratings counts.
+    pairs = [r for r in rows("ExpertAnnotations.txt") if texts[r[1]] not in references[r[0]]]
+    ratings = torch.tensor([float(rating) for row in pairs for rating in row[2:]])
+    photos = {Path(name).name: path for name, path in list_photos([str(given.root)]).items()}
+    names, judge = [row[0] for row in pairs], Judge(locate(given.judge), given.precision)
+    scores = score(
+        [texts[row[1]] for row in pairs],
+        [references[name] for name in names],
+        [*DEFAULT_METRICS, "clipscore"],
+        threads=given.threads,
+        evidence=Evidence(names, photos=[photos[name] for name in names], judge=judge),
+    )
+    print(f"{len(ratings)} ratings", *scores.warnings, sep="\n")
+    for name, statistic in statistics(scores.counts).items():
+        values = torch.from_numpy(statistic.per_image).repeat_interleave(3)
+        print(f"{name:13} {100 * kendall_rank_corrcoef(values, ratings, variant='c'):.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+"""What a photo cost the job that captioned it or extracted its rows, for comparisons to show."""
+
+from pathlib import Path
+from typing import Any
+
+from showtell.cache.paths import saved
+from showtell.io.files import read_json, write_json
+
+
+def parameters(*modules: Any) -> int:
+    return sum(weight.numel() for module in modules for weight in module.parameters())
+
+
+def note_extraction(rows: Path, weights: int, seconds: float, photos: int) -> None:
+    """Beside the rows. The largest job knows best."""
+    file = rows / "cost.json"
+    if not file.exists() or read_json(file)["photos"] <= photos:
+        write_json(file, {"parameters": weights, "seconds": seconds / photos, "photos": photos})
+
+
+def with_extraction(cost: dict[str, Any], dataset: str, rows_keys: set[Any]) -> dict[str, Any]:
+    """Imported features, and those whose work was deleted, leave it a cost from the features."""
+    files = [saved("rows", dataset, str(key)) / "cost.json" for key in rows_keys]
+    if not all(file.exists() for file in files):
+        return cost | {"from": "features"}
+    parts = [cost, *map(read_json, files)]
+    return {key: sum(part[key] for part in parts) for key in cost} | {"from": "photo"}

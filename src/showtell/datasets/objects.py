@@ -1,0 +1,66 @@
+"""The object classes in each image: COCO's instances file, or a mapping from image to classes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from showtell.datasets.names import Finder, clean_name, is_photo, same_file
+from showtell.errors import ShowtellError, refuse, some
+from showtell.io.text import read_text
+
+FORMS = 'Give COCO\'s instances file, or a mapping such as {"139.jpg": ["chair", "tv"]}.'
+
+
+class Objects(NamedTuple):
+    shown: dict[str, list[str]]  # by the caller's names
+    classes: list[str]  # of the whole files
+
+
+def read_objects(paths: Sequence[str | Path], ids: Mapping[str, Any]) -> Objects:
+    """For these images, each given by its name and id."""
+    files = [_read(Path(path).expanduser()) for path in paths]
+    listed = {image: names for images, _ in files for image, names in images.items()}
+    finder, shown, problems = Finder(listed), {}, []
+    for name, id in ids.items():
+        # Two file names that differ are two photos, whatever their ids.
+        by_id = [
+            n
+            for n in finder.find(str(id))
+            if not is_photo(n) or not is_photo(name) or same_file(n, name)
+        ]
+        if len(found := finder.find(name) or by_id) == 1:
+            shown[name] = sorted(listed[found[0]])
+        else:
+            problems.append(
+                f"image {name} could be {some(found, 4)}" if found else f"image {name} is not in it"
+            )
+    heading = f"{some(paths)} does not give the objects of these images"
+    refuse(heading, problems, "Name the file of this very split. An image with none needs [].")
+    return Objects(shown, sorted({name for _, classes in files for name in classes}))
+
+
+def _read(path: Path) -> tuple[dict[str, set[str]], set[str]]:
+    try:
+        data = json.loads(read_text(path))
+        if "categories" in data and "annotations" in data:
+            classes = {one["id"]: _class(one["name"]) for one in data["categories"]}
+            names = {i["id"]: str(i.get("file_name", i["id"])) for i in data["images"]}
+            images: dict[str, set[str]] = {clean_name(name): set() for name in names.values()}
+            for one in data["annotations"]:
+                images[clean_name(names[one["image_id"]])].add(classes[one["category_id"]])
+            return images, {*classes.values()}
+        if not all(isinstance(names, list) for names in data.values()):
+            raise TypeError
+        images = {clean_name(image): {*map(_class, names)} for image, names in data.items()}
+    except json.JSONDecodeError as error:
+        raise ShowtellError(
+            f"{path}, line {error.lineno}: not JSON ({error.msg}). {FORMS}"
+        ) from None
+    except (TypeError, LookupError, AttributeError, RecursionError):
+        raise ShowtellError(f"{path}: it lists no objects by image. {FORMS}") from None
+    return images, {name for names in images.values() for name in names}
+
+
+def _class(name: str) -> str:
+    return " ".join(name.lower().replace("_", " ").split())

@@ -1,0 +1,42 @@
+"""The file in which every kind of model leaves a split's captions."""
+
+from collections import Counter
+from collections.abc import Container, Sequence
+from pathlib import Path
+from typing import Any
+
+from showtell.errors import ShowtellError
+from showtell.io.files import read_json, write_arrays, write_json
+
+
+class Split:
+    """A split's images, but for the bad ones, which some of the `sources` then lack."""
+
+    def __init__(self, captions: Path, split: str, sources: Sequence[Container[str]]) -> None:
+        images = read_json(captions)["images"]
+        usable = {i["name"] for i in images if all(i["name"] in one for one in sources)}
+        self.items = [i for i in images if i["split"] == split and i["name"] in usable]
+        if not self.items:
+            raise ShowtellError(f"{captions.parent.name} has no usable image in its {split} split.")
+        self.names = [item["name"] for item in self.items]
+        skipped = Counter(i["split"] for i in images if i["name"] not in usable)
+        self.about = {"skipped_images": skipped[split], "skipped_in_any_split": skipped}
+
+    def write(
+        self,
+        written: Sequence[dict[str, Any]],
+        out: Path,
+        attention: Path,
+        arrays: dict[str, Any] | None = None,
+        **about: Any,
+    ) -> None:
+        """`written` has each image's `caption`, and whatever else the model can tell of it."""
+        captions = [
+            {"name": item["name"], "id": item["id"], "log_prob": None, "ended": True, "unmet": []}
+            | {"words": one["caption"].split()}
+            | one
+            for item, one in zip(self.items, written, strict=True)
+        ]
+        write_arrays(attention, arrays or {})
+        plain: dict[str, Any] = {"facts": {}, "style": None, "warnings": [], "cost": {}}
+        write_json(out, {"captions": captions} | plain | self.about | about)

@@ -1,0 +1,86 @@
+"""Captions from a ready-made model. Each photo's is saved as it comes, so a killed job goes on."""
+
+import logging
+import time
+from pathlib import Path
+
+from showtell.cache.attempts import note_saved_work
+from showtell.cache.costs import parameters
+from showtell.cache.keys import run_key
+from showtell.cache.paths import saved
+from showtell.cache.records import Work
+from showtell.config.model import ReadyMade
+from showtell.decoding.results import Split
+from showtell.io.files import digest, read_json, write_json
+from showtell.io.progress import Progress
+from showtell.io.streams import batched
+from showtell.pretrained.locate import locate
+from showtell.vision.photos import in_shard, load_photo
+
+log = logging.getLogger(__name__)
+
+
+def shard(
+    work: Work,
+    dataset: str,
+    split: str,
+    shard: str,
+    settings: ReadyMade,
+    checkpoint: Path,
+    captions: Path,
+    photos: Path,
+    device: str,
+    out: Path,
+) -> None:
+    pinned, listed = read_json(checkpoint), read_json(photos)
+    key = digest(run_key("generate.shard", model=pinned["content"], settings=settings))
+    folder = work.use(saved("captions", dataset, key))
+    mine = in_shard({n: listed[n] for n in Split(captions, split, [listed]).names}, shard)
+    paths = {folder / f"{photo}.json": path for photo, path in mine.values()}
+    missing = [f for f in paths if not f.exists() or read_json(f)["forced"] < work.forced]
+    log.info("captioning %d of %d photos into %s", len(missing), len(mine), folder)
+    if missing:  # else torch need not even load
+        from showtell.decoding.ready_made import ReadyMadeCaptioner
+        from showtell.hardware.devices import claim_device, describe
+
+        with claim_device(device) as claimed:
+            model = ReadyMadeCaptioner(
+                locate(pinned["source"], pinned["commit"]), settings, claimed
+            )
+            about = {"parameters": parameters(model.model), "device": describe(claimed)}
+            progress = Progress("captioning", len(missing), "photos")
+            for files in batched(missing, model.batch):
+                images, began = [load_photo(paths[file]) for file in files], time.monotonic()
+                written = model(images, int(digest([settings.seed, files[0].stem])[:15], 16))
+                taken = {"seconds": (time.monotonic() - began) / len(files), "forced": work.forced}
+                for file, (caption, ended) in zip(files, written, strict=True):
+                    write_json(file, {"caption": caption, "ended": ended} | about | taken)
+                note_saved_work()
+                progress.advance(len(files))
+    write_json(
+        out, {name: read_json(folder / f"{photo}.json") for name, (photo, _) in mine.items()}
+    )
+
+
+def gather(
+    split: str,
+    shards: list[Path],
+    settings: ReadyMade,
+    checkpoint: Path,
+    captions: Path,
+    photos: Path,
+    out: Path,
+    attention: Path,
+) -> None:
+    found = {name: one for path in shards for name, one in read_json(path).items()}
+    images, pinned = Split(captions, split, [read_json(photos)]), read_json(checkpoint)
+    each = [found[name] for name in images.names]
+    seconds = sum(one["seconds"] for one in each) / len(each)
+    model = {"weights": pinned["source"], "sha256": pinned["sha256"], "commit": pinned["commit"]}
+    images.write(
+        [{"caption": one["caption"], "ended": one["ended"]} for one in each],
+        out,
+        attention,
+        facts={"device": each[0]["device"], "pretrained": model | settings.model_dump()},
+        cost={"parameters": each[0]["parameters"], "seconds": seconds, "from": "photo"},
+    )

@@ -10,7 +10,7 @@ need = scheduler.resources
 
 
 wildcard_constraints:
-    **dict.fromkeys(["dataset", "extractor", "model"], NAME),
+    **dict.fromkeys(["dataset", "extractor", "model", "comparison"], NAME),
     **dict.fromkeys(["owner", "file", "crop"], "[^/]+"),
     kind="datasets|extractors",
     key="[0-9a-f]+",

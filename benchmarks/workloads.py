@@ -19,7 +19,7 @@ from showtell.io.files import write_json
 from showtell.io.streams import batched, prefetched
 from showtell.model_folder.folder import Card
 from showtell.nets.build import build_net
-from showtell.nets.protocol import Images, Network
+from showtell.nets.protocol import Images, Trainable
 from showtell.pretrained.load import from_transformers
 from showtell.search.beam import TopK, beam_search
 from showtell.training import phases
@@ -43,7 +43,7 @@ def settings_of(name: str, precision: str = "float32"):
     return Catalog({"models": {name: changes | (TUTORIAL if name == "soft" else {})}}).model(name)
 
 
-def new_net(name: str) -> Network:
+def new_net(name: str) -> Trainable:
     torch.manual_seed(0)
     return build_net(settings_of(name).network, ROWS[name][1], WORDS)
 

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -87,8 +88,8 @@ def save_model(out, network="m2", words=("a", "dog", "cat", "runs"), seed=0, **c
     card = {"max_words": 5, "features": WIDTH, "extractor": {"name": "made-up"}} | card
     card, vocabulary = Card(settings=settings, **card), Vocabulary(words)
     torch.manual_seed(seed)
-    weights = serialize(new_net(card, len(vocabulary)).state_dict())
-    ModelFolder(out, card, vocabulary, []).save(out, weights)
+    folder = ModelFolder(out, card, vocabulary, [])
+    folder.save(out, serialize(new_net(folder).state_dict()))
     return out
 
 
@@ -128,7 +129,8 @@ def build(rule="score", force=(), **wildcards):
             calls[job.out] = job, json.loads(json.dumps(plan.call(job)))
 
     default = {"extractor": "tiny"} if rule == "store" else {"model": "tiny"}
-    wildcards = {"dataset": "scenes"} | default | wildcards
+    default = {"comparison": "scenes"} if rule == "compare" else default | {"dataset": "scenes"}
+    wildcards = default | wildcards
     visit(plan.job(rule, {key: value for key, value in wildcards.items() if value}))
     plan.cache.start_forcing([*plan.jobs.values()])
     for job, call in calls.values():
@@ -157,9 +159,9 @@ class Result(NamedTuple):
     def jobs(self):
         """The rules that Snakemake ran or planned, with their counts."""
         table = re.search(r"^job +count\n(.*?)^total", self.out + self.err, re.M | re.S)
-        return (
-            {k: int(n) for k, n in re.findall(r"^(\w+) +(\d+)$", table[1], re.M)} if table else {}
-        )
+        if not table:
+            return Counter(re.findall(r"^\[\d+/\d+\] (\w+)", self.err, re.M))
+        return {k: int(n) for k, n in re.findall(r"^(\w+) +(\d+)$", table[1], re.M)}
 
 
 TINY = {

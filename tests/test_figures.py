@@ -1,17 +1,17 @@
-import io
-import os
-import shutil
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import need
+from support import build
 from torch import nn
 
 from showtell.config.data import Extractor
+from showtell.datasets.words import as_sentence
 from showtell.figures.attention import heatmap, overlay, thumbnail
+from showtell.figures.curves import in_order, kept_epoch
 from showtell.hardware.devices import CPU
 from showtell.nets.papers import paper_row
 from showtell.vision.grids import Grid
@@ -40,8 +40,9 @@ def test_the_overlay_peaks_on_an_object_in_a_wide_rotated_photo(backbone, fit, s
     ys, xs = np.nonzero(heat == heat.max())
     assert (xs.mean() / small.width, ys.mean() / small.height) == pytest.approx((x, y), abs=0.035)
     shown = overlay(small, weights, rows["boxes"], style)
-    assert shown.getpixel((round(x * small.width), round(y * small.height)))[0] > 200
-    assert shown.getpixel((10, small.height - 10))[0] < 50
+    printed = shown.convert("L")
+    assert printed.getpixel((round(x * small.width), round(y * small.height))) > 140
+    assert printed.getpixel((10, small.height - 10)) < 80
 
 
 def test_the_papers_row_comes_with_the_reasons_why_it_differs(built):
@@ -52,46 +53,66 @@ def test_the_papers_row_comes_with_the_reasons_why_it_differs(built):
     assert "Visual Genome" in row.caveats[0]
 
 
-@pytest.mark.slow
-def test_the_page_lights_up_and_keeps_text_as_text(built, tmp_path):
-    need(shutil.which("chromium"), "needs Chromium")
-    from playwright.sync_api import sync_playwright
+@pytest.mark.parametrize(
+    ("format", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xml")]
+)
+def test_figures_come_in_each_format_and_are_drawn_once(built, cli, format, start):
+    photo, figure = built / "source/images/scene-0001.jpg", f"scene-0001.attention.{format}"
+    command = ["caption", built / "models/scenes_tiny", photo, "--out", "x.csv", "--attention", "."]
+    assert cli(*command, "--figure-format", format).code == 0
+    content, written = Path(figure).read_bytes(), Path(figure).stat().st_mtime_ns
+    assert content.startswith(start)
+    assert b"/Type3" not in content
+    assert format != "svg" or b"attention / word's peak" in content
+    cli(*command, "--figure-format", format)
+    assert Path(figure).stat().st_mtime_ns == written
 
-    folder, attack = built.copy(tmp_path / "work"), "<script>document.title='ran'</script>"
-    captions = folder / "captions.csv"
-    captions.write_text(captions.read_text().replace("There is", attack))
-    folder.run("reports/scenes_tiny.html")
-    file = Path(folder / "reports/scenes_tiny.html")
-    assert os.path.getsize(file) < 10e6
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        requested = []
-        page.on("request", lambda request: requested.append(request.url))
-        page.goto(file.as_uri())
-        card = page.locator(".example").first
-        shade, word = card.locator(".shade"), card.locator(".word").first
 
-        def brightness():
-            return np.mean(Image.open(io.BytesIO(card.locator(".frame").screenshot())))
+def test_more_attention_is_lighter_in_print():
+    boxes = np.array([(i / 16, 0, (i + 1) / 16, 1) for i in range(16)])
+    grey = Image.new("RGB", (320, 20), "grey")
+    printed = np.asarray(overlay(grey, np.arange(16.0), boxes, "boxes").convert("L"))
+    assert (np.diff(printed[10, 10::20].astype(int)) > 0).all()
 
-        card.scroll_into_view_if_needed()
-        plain = brightness()
-        word.hover()
-        assert shade.get_attribute("src") == word.get_attribute("data-shade")
-        assert card.locator("progress").first.evaluate("bar => bar.value") > 0
-        page.mouse.move(0, 0)
-        assert not shade.is_visible()
-        word.focus()
-        assert brightness() < plain - 2  # all is dimmed but where the model looked
 
-        card.locator("summary").click()
-        assert attack in card.inner_text()
-        assert page.title() != "ran"
-        assert [url for url in requested if not url.startswith("data:")] == [file.as_uri()]
-        page.select_option("#sort", "log_prob")
-        shown = page.locator(".example:visible small").all_inner_texts()
-        each = [image["log_prob"] for image in folder.read("reports/scenes_tiny/per_image.json")]
-        assert f"log-probability {max(each):.1f}" in shown[0]
-        assert f"log-probability {min(each):.1f}" in shown[-1]
-        page.set_viewport_size({"width": 375, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+def epochs(stage, scores, first=1):
+    return [{"stage": stage, "epoch": n, "cider": s} for n, s in enumerate(scores, first)]
+
+
+@pytest.mark.parametrize(
+    ("scst", "kept"),
+    [([], ("xe", 2, 2)), ([0.5, 0.4], ("xe", 2, 2)), ([0.5, 0.6, 0.6], ("scst", 2, 5))],
+)
+def test_curves_have_one_value_an_epoch_and_mark_the_kept_one(scst, kept):
+    history = epochs("xe", [0.1, 0.5, 0.3]) + epochs("scst", scst, 0)
+    assert [e["x"] for e in in_order(history)] == [*range(1, 4 + len(scst[1:]))]
+    assert tuple(map(kept_epoch(history, "cider").get, ("stage", "epoch", "x"))) == kept
+
+
+def test_the_curves_can_be_had_as_a_pdf(built, tmp_path, monkeypatch):
+    monkeypatch.chdir(built.copy(tmp_path / "work").path)
+    assert build("curves") == ["curves"]
+    assert Path("reports/scenes_tiny/curves.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(
+    ("caption", "sentence"),
+    [
+        ("a dog runs", "A dog runs."),
+        ("a man 's dog does n't run", "A man's dog doesn't run."),
+        ("über dem dach", "Über dem dach."),
+        ("3 dogs in the u.s.", "3 dogs in the u.s."),
+        ("一只狗", "一只狗。"),
+        ("", ""),
+    ],
+)
+def test_a_sentence_has_a_capital_and_a_full_stop(caption, sentence):
+    assert as_sentence(caption) == sentence
+
+
+def test_caption_writes_sentences_in_place_of_its_earlier_rows(built, cli):
+    command = ["caption", built / "models/scenes_tiny", built / "source/images/scene-0001.jpg"]
+    plain = cli(*command, "--json", "--out", "x.jsonl").lines()[0]["caption"]
+    (line,) = cli(*command, "--json", "--out", "x.jsonl", "--sentence", "--top", "1").lines()
+    assert line["caption"] == line["alternatives"][0]["caption"] == f"{plain.capitalize()}."
+    assert json.loads(Path("x.jsonl").read_text())["caption"] == line["caption"]

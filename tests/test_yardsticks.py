@@ -64,7 +64,7 @@ def test_a_chat_model_writes_what_transformers_does_and_joins_a_comparison(folde
         folder.read("reports/scenes_chat.json")["provenance"]["pretrained"]["prompt"] == "a photo"
     )
 
-    build("compare", model=None)
+    build("compare")
     rows = {
         r["model"]: r for r in csv.DictReader(Path("reports/scenes.csv").read_text().splitlines())
     }

@@ -30,13 +30,24 @@ class Captioner:
 
     @classmethod
     def load(
-        cls, folder: str | os.PathLike[str], *, device: str = "auto", precision: str = "float32"
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        device: str = "auto",
+        precision: str = "float32",
+        network: type | Sequence[type] | None = None,
     ) -> "Captioner":
-        """`device` is auto, cpu, cuda or cuda:N; `precision` is float32 or bfloat16."""
+        """`device` is auto, cpu, cuda or cuda:N; `precision` is float32, bfloat16 or int8.
+
+        A model of your own network needs its class as `network`; an ensemble, each member's.
+        """
+        classes: list[Any] = [*network] if isinstance(network, list | tuple) else [network]
+        classes = [] if network is None else classes
+        expect(all(isinstance(kind, type) for kind in classes), "network", "a class", network)
         expect(isinstance(folder, str | os.PathLike), "folder", "a model folder's path", folder)
         expect(isinstance(device, str | torch.device), "device", "auto, cpu or cuda", device)
         expect(isinstance(precision, str), "precision", "float32 or bfloat16", precision)
-        return cls(ModelFolder.open(Path(folder)), pick_device(str(device)), precision)
+        return cls(ModelFolder.open(Path(folder), classes), pick_device(str(device)), precision)
 
     def caption(
         self,

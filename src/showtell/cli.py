@@ -18,7 +18,7 @@ METRICS = get_args(Metric)
 COLUMN = "a heading, a JSON key or a number"
 ENCODING = "of files that are not Unicode, such as cp1250"
 # These hand their arguments on as they are.
-PASS_THROUGH = {"run": "workspace", "fetch": "workspace", "stage": "stage"}
+PASS_THROUGH = {"run": "run", "fetch": "run", "stage": "stage"}
 
 
 def positive(text: str) -> int:
@@ -46,10 +46,11 @@ def parser() -> argparse.ArgumentParser:
     add = command("init", "workspace", "make a working folder; nothing is overwritten").add_argument
     add("folder", type=Path, metavar="DIR")
 
-    add = command("run", "workspace", "run the workflow here").add_argument
+    add = command("run", "run", "run the workflow here").add_argument
     add("arguments", nargs="*", metavar="ARGUMENT", help="targets and options, for snakemake")
+    add("--verbose", action="store_true", help="show Snakemake's own account too")
 
-    add = command("fetch", "workspace", "download all that these targets need").add_argument
+    add = command("fetch", "run", "download all that these targets need").add_argument
     add("arguments", nargs="+", metavar="TARGET", help="options pass to snakemake")
 
     add = command("doctor", "doctor", "check that this machine can build some targets").add_argument
@@ -78,7 +79,10 @@ def parser() -> argparse.ArgumentParser:
     add("--top-p", type=float, default=1.0, metavar="P", help="draw among the likeliest words only")
     add("--seed", type=int, metavar="N", help="makes the draws repeatable")
     add("--must-say", action="append", default=[], metavar="WORD", help="force a word or phrase")
+    add("--sentence", action="store_true", help="write a capital and a full stop")
+    add("--network", action="append", default=[], metavar="FILE:CLASS", help="of your own; is run")
     add("--attention", type=Path, metavar="DIR", help="write a figure for each photo here")
+    add("--figure-format", choices=("png", "pdf", "svg"), help="of those figures (default: png)")
     add("--json", action="store_true", dest="as_json", help="print JSON Lines")
     add("--out", type=Path, metavar="FILE", help="a .csv or .jsonl; goes on where it stopped")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
@@ -113,7 +117,7 @@ def parser() -> argparse.ArgumentParser:
     add("--per-image", type=Path, metavar="FILE", help="write each image's scores as JSON")
     add("--json", action="store_true", dest="as_json", help="print the report as JSON")
 
-    add = command("show", "score", "print reports' scores and a few captions").add_argument
+    add = command("show", "show", "print reports' scores and a few captions").add_argument
     add("reports", nargs="+", type=Path, metavar="REPORT")
 
     add = command("import-m2", "models", "convert a checkpoint of the M2 authors").add_argument

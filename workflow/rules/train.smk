@@ -7,6 +7,8 @@ define("same_words", "Check, before they train, that an ensemble's members share
        mem_mb=(1000, 10), priority=1)
 define("same_features", "Check, before extraction, that a given model reads these features.",
        priority=3, local=True)
+define("check_network", "Check a network of the user's own, before the long work.",
+       mem_mb=3000, priority=3)
 define("train", "Train with cross-entropy, or by hard attention's rule.",
        mem_mb=(5000, 20), runtime=(15, 10), threads=need.heavy)
 define("scst", "Go on with self-critical training.",

@@ -24,3 +24,4 @@ Decode: {beam: 5, steps: auto, length_penalty: 0, collapse_repeats: false, allow
   glimpse: expectation, precision: float32, constraints: null, consensus: 0, rerank: 0}
 ReadyMade: {prompt: "", begin: "", temperature: 0, tiles: false, seed: 0, beam: 1, steps: 48,
   precision: float32}
+Own: {kind: null, source: null, options: {}}

@@ -23,11 +23,13 @@ OUTPUTS = {
     "tokens": "work/{dataset}/tokens/{key}.json",
     "same_words": "work/{dataset}/same_words/{model}.json",
     "same_features": "work/{dataset}/same_features/{key}.json",
+    "check_network": "work/networks/{key}.json",
     "train": "work/{dataset}/xe/{key}-seed{seed}",
     "scst": "work/{dataset}/scst/{key}-seed{seed}",
     "neighbours": "work/{dataset}/neighbours/{key}",
     "checkpoint": "work/checkpoints/{key}.json",
     "generate": "work/{dataset}/generated/{model}/{split}/{shard}.json",
+    "outside": "work/{dataset}/outside/{model}/{split}.json",
     "evidence": "work/{dataset}/evidence/{split}.json",
     "model": "models/{dataset}_{model}",
     "decode": _DETAILS + "/{split}.json",
@@ -36,7 +38,8 @@ OUTPUTS = {
     "score": "reports/{dataset}_{model}.json",
     "score_val": "reports/{dataset}_{model}/val.json",
     "page": "reports/{dataset}_{model}.html",
-    "compare": "reports/{dataset}.html",
+    "curves": "reports/{dataset}_{model}/curves.pdf",
+    "compare": "reports/{comparison}.html",
 }
 # Further outputs, by the name of the argument that stages write and read them as.
 MORE_OUTPUTS = {
@@ -45,9 +48,11 @@ MORE_OUTPUTS = {
         "per_image": "reports/{dataset}_{model}/per_image.json",
         "counts": _DETAILS + "/counts.npz",
     },
-    "compare": {"table": "reports/{dataset}.csv"},
+    "score_val": {"counts": _DETAILS + "/val-counts.npz"},
+    "compare": {"table": "reports/{comparison}.csv", "latex": "reports/{comparison}.tex"},
 }
 SAVED = Path("work/saved")  # crops, rows, runs, captions: costly work that outlives its jobs
+EVENTS = Path("logs/tensorboard")
 FORCED = Path("work/forced")  # a file for each forced job, until its command has succeeded
 MEMO = Path(".snakemake/showtell")  # only spares reading files again
 RECORD = "work.json"

@@ -9,10 +9,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PIL import Image
-
 from showtell.config.catalog import Catalog
+from showtell.config.network_file import code_key, load_class, split_source
 from showtell.datasets.names import is_photo, walk
+from showtell.datasets.words import as_sentence
 from showtell.decoding.caption_log import CaptionLog
 from showtell.decoding.options import Options
 from showtell.errors import ShowtellError, listing, refuse
@@ -40,7 +40,10 @@ def caption(
     top_p: float,
     seed: int | None,
     must_say: list[str],
+    sentence: bool,
+    network: list[str],
     attention: Path | None,
+    figure_format: str | None,
     as_json: bool,
     out: Path | None,
     device: str,
@@ -49,20 +52,25 @@ def caption(
     options = Options(beam, bool(attention), top or 1, sample, temperature, top_p, seed)
     if options.top > 1 and out and out.suffix.lower() == ".csv":
         raise ShowtellError("a CSV holds one caption a photo. For --top, give --out a .jsonl file.")
+    if figure_format and not attention:
+        raise ShowtellError("--figure-format is for the figures of --attention DIR. Add that.")
     folder = ModelFolder.open(model)
     _move_to_its_environment(folder)
+    folder.classes = [*map(load_class, network)]
     photos, failures = _find_photos(images)
     from showtell.decoding.photos import PhotoCaptioner
     from showtell.hardware.devices import pick_device
 
     captioner = PhotoCaptioner(folder, pick_device(device), precision)
     captioner.required(must_say, options)  # refused before the output file is touched
-    how = _how(folder, options, must_say, precision) if out or attention else ""
-    figures = _Figures(attention, photos, how) if attention else None
+    how = _how(folder, options, must_say, precision, network) if out or attention else ""
+    figures = _Figures(attention, photos, how, figure_format or "png") if attention else None
     unmet = []
     with ExitStack() as stack:
         if out:
-            written = stack.enter_context(CaptionLog(out, how).open())
+            written = stack.enter_context(
+                CaptionLog(out, digest([how, "sentence"]) if sentence else how).open()
+            )
             done = set(filter(written.has, photos))
             log.info("%d of %d photos are in %s already", len(done), len(photos), out)
             photos = [p for p in photos if p not in done or (figures and not figures.has(p))]
@@ -75,30 +83,34 @@ def caption(
             unmet += [f"{photo}: could not say {', '.join(outcome.unmet)}"] * bool(outcome.unmet)
             if figures:
                 figures.draw(photo, outcome, captioner.generator.style)
-            line = {"image": photo, **_fields(outcome)}
-            if top or sample:
-                line["alternatives"] = [*map(_fields, outcome.alternatives)]
+            texts = [
+                {
+                    "caption": as_sentence(one.text) if sentence else one.text,
+                    "log_prob": one.log_prob,
+                }
+                for one in outcome.alternatives
+            ]
+            line = {"image": photo, **texts[0]} | ({"alternatives": texts} if top or sample else {})
             if out:
                 written.add(line)
             if as_json:
                 print(json.dumps(line, ensure_ascii=False), flush=True)
             elif not out:
-                print("\n".join(f"{photo}\t{one.text}" for one in outcome.alternatives), flush=True)
+                print("\n".join(f"{photo}\t{one['caption']}" for one in texts), flush=True)
     if unmet:
         log.warning(listing("warning", unmet))
     refuse("these were not captioned", failures)
 
 
-def _fields(caption: "Caption") -> dict[str, Any]:
-    return {"caption": caption.text, "log_prob": caption.log_prob}
-
-
-def _how(folder: ModelFolder, options: Options, must_say: list[str], precision: str) -> str:
+def _how(
+    folder: ModelFolder, options: Options, must_say: list[str], precision: str, network: list[str]
+) -> str:
     """A digest of all that a caption depends on, but for its photo."""
-    weights = [network.weights_digest() for network in folder.networks()]
+    weights = [member.weights_digest() for member in folder.networks()]
     asked: list[Any] = [options.beam, must_say] + [precision] * (precision != "float32")
     if (newer := replace(options, beam=None, attention=False)) != Options():
         asked.append(astuple(newer))
+    asked += [code_key(split_source(source)[0]) for source in network]
     decode = folder.card.settings.decode.model_dump()
     if decode["consensus"]:
         asked += map(folder.digest_of, FILES)
@@ -136,25 +148,28 @@ def _move_to_its_environment(folder: ModelFolder) -> None:
 class _Figures:
     """A figure says in its comment what it was drawn from."""
 
-    def __init__(self, folder: Path, photos: list[str], how: str) -> None:
-        self.folder, self.how = folder, how
+    def __init__(self, folder: Path, photos: list[str], how: str, format: str) -> None:
+        self.folder, self.how, self.format = folder, how, format
         self.first = {Path(photo).stem.casefold(): photo for photo in reversed(photos)}
 
     def _path(self, photo: str) -> Path:
         name = Path(photo).stem
         if self.first[name.casefold()] != photo:  # one name in two folders
             name += f"-{digest(photo)[:6]}"
-        return self.folder / f"{name}.attention.png"
+        return self.folder / f"{name}.attention.{self.format}"
 
     def _comment(self, photo: str) -> str:
         return digest([self.how, file_digest(Path(photo))])
 
     def has(self, photo: str) -> bool:
-        with suppress(OSError), Image.open(self._path(photo), formats=["PNG"]) as figure:
-            return figure.info.get("Comment") == self._comment(photo)
+        with suppress(OSError):  # each format keeps it as plain text
+            return self._comment(photo).encode() in self._path(photo).read_bytes()
         return False
 
     def draw(self, photo: str, caption: "Caption", style: Style) -> None:
-        assert caption.attention is not None and caption.boxes is not None
+        if caption.attention is None or caption.boxes is None:
+            raise ShowtellError(
+                "this network's `step` explains no attention. Leave out --attention."
+            )
         shown = load_photo(photo), caption.words, caption.attention, caption.boxes, style
         write_figure(*shown, self._path(photo), self._comment(photo))

@@ -1,13 +1,12 @@
-"""`showtell score` and `showtell show`."""
+"""`showtell score`."""
 
 import json
 import logging
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+from showtell.commands.show import table
 from showtell.config.choices import JUDGE
 from showtell.config.data import Columns
 from showtell.datasets.columns import Request
@@ -21,8 +20,7 @@ from showtell.datasets.pairing import (
 )
 from showtell.errors import MOST_SHOWN, ShowtellError, listing, refuse, some
 from showtell.hardware.machine import usable_cpus
-from showtell.io.files import check_size, read_json, write_json
-from showtell.io.formats import REPORT
+from showtell.io.files import write_json
 from showtell.metrics import scores as scoring
 from showtell.pretrained.locate import locate, pin
 from showtell.vision.inspection import bad_photos
@@ -111,7 +109,7 @@ def score(
         write_json(per_image, scores.per_image([*map(truth.id, predicted)]), indent=0)
     for warning in report["warnings"]:
         log.warning("warning: %s", warning)
-    print(json.dumps(report, indent=1, ensure_ascii=False) if as_json else _table(report))
+    print(json.dumps(report, indent=1, ensure_ascii=False) if as_json else table(report))
 
 
 def _photos(names: Sequence[str], truth: References, folders: list[str]) -> list[str]:
@@ -126,45 +124,3 @@ def _photos(names: Sequence[str], truth: References, folders: list[str]) -> list
     problems = bad_photos([*names], paths, folders, usable_cpus()) | problems
     refuse("clipscore needs every photo", [*problems.values()], "Mend them, or check --images.")
     return [*paths.values()]
-
-
-def show(reports: list[Path]) -> None:
-    for path in reports:
-        print(f"\n{path}\n{_stored_table(path)}")
-        if (predictions := path.with_suffix("") / "predictions.json").exists():
-            for one in read_json(predictions)[:3]:
-                print(f"  {one['image_id']}: {one['caption']}")
-    pages = [page for path in reports if (page := path.with_suffix(".html")).exists()]
-    if pages:
-        print(f"\nOpen in a browser: {'  '.join(map(str, pages))}")
-
-
-def _stored_table(path: Path) -> str:
-    check_size(path)
-    with suppress(json.JSONDecodeError, UnicodeError, RecursionError, LookupError, TypeError):
-        stored = json.loads(path.read_bytes())
-        if isinstance(stored["format"], int):
-            return _table(REPORT.upgrade(stored, path))
-    raise ShowtellError(
-        f"{path}: not a whole showtell report. `show` reads reports/DATASET_MODEL.json; "
-        "a page opens in a browser, and `score` scores captions."
-    )
-
-
-def _table(report: dict[str, Any]) -> str:
-    lines = [f"  {report['images']} images, with 95% intervals"]
-    if judge := report.get("provenance", {}).get("judge"):
-        lines[0] += f"; the judge is {judge['source']}"
-    width = max(8, *map(len, report["metrics"]))
-    for name, value in report["metrics"].items():
-        if value is None:
-            lines.append(f"  {name:{width}}   -    {report['unavailable'][name]}")
-            continue
-        low, high = report["intervals"][name]
-        lines.append(f"  {name:{width}} {value:.3f}  [{low:.3f}, {high:.3f}]")
-        if test := report.get("baseline", {}).get(name):
-            lines[-1] += f"  {test['difference']:+.3f} against the baseline, p = {test['p']:.4f}"
-    for domain, metrics in report.get("domains", {}).items():
-        figures = (f"{name} {value:.3f}" for name, value in metrics.items() if name != "images")
-        lines.append(f"  {domain}: {', '.join(figures)}")
-    return "\n".join(lines)

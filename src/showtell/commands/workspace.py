@@ -1,4 +1,4 @@
-"""Working folders: making one, running the workflow in it, and giving it what it needs."""
+"""Working folders: making one, and its conda environments."""
 
 import logging
 import os
@@ -7,25 +7,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-from showtell.cache.paths import OUTPUTS, output
 from showtell.errors import ShowtellError
-from showtell.io.files import project_folder, read_json, write_bytes
-
-NETWORK_RULES = {
-    "download",
-    "download_photos",
-    "weights",
-    "word_vectors",
-    "checkpoint",
-    "spice_jars",
-}
+from showtell.io.files import project_folder, write_bytes
 
 log = logging.getLogger(__name__)
 
 
 def init(folder: Path) -> None:
     project = project_folder()
-    for pattern in ("config/config.yaml", "profiles/*/*", "envs/*.yaml", "docs/settings.md"):
+    for pattern in (
+        "config/config.yaml",
+        "profiles/*/*",
+        "envs/*.yaml",
+        "docs/settings.md",
+        "examples/*.py",
+    ):
         for source in sorted(project.glob(pattern)):
             target = folder / source.relative_to(project)
             if os.path.lexists(target):
@@ -34,20 +30,6 @@ def init(folder: Path) -> None:
                 write_bytes(target, source.read_bytes())
     print(f"Describe your data in {folder / 'config/config.yaml'}. Then, in that folder:")
     print("  showtell run --cores all reports/NAME_m2-small.html")
-
-
-def run(arguments: list[str]) -> None:
-    snakefile = str(project_folder() / "Snakefile")
-    os.execv(
-        sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", snakefile, *arguments]
-    )
-
-
-def fetch(arguments: list[str]) -> None:
-    if (receipt := output("spice_jars")).exists() and not read_json(receipt)["jars"]:
-        receipt.unlink()  # they could not be had last time
-        arguments = [str(receipt), *arguments]
-    run([*arguments, "--cores", "2", "--omit-from", *sorted(OUTPUTS.keys() - NETWORK_RULES)])
 
 
 def env(name: str) -> None:

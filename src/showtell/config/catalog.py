@@ -7,22 +7,16 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
+from showtell.config.comparison import Comparison, nested
 from showtell.config.data import Dataset, Extractor
 from showtell.config.layers import merge, read_settings
 from showtell.config.model import Model
-from showtell.config.section import Amount, Section, Several, Whole, explain
+from showtell.config.section import Amount, Section, explain
 from showtell.errors import ShowtellError, refuse, suggest
 
 NAME = r"[a-z0-9][a-z0-9-]*"
 USER_FILE = Path("config/config.yaml")
 S = TypeVar("S", bound=Section)
-
-
-class Comparison(Section):
-    models: Several[str]
-    """The first is the baseline of the significance tests."""
-    seeds: Several[Whole] = []
-    """Each model is trained with each; by default only with its own. An ensemble runs once."""
 
 
 class Top(Section):
@@ -33,7 +27,7 @@ class Top(Section):
     models: dict[str, Any] = {}
     """Models by name."""
     compare: dict[str, Any] = {}
-    """Comparisons, by the name of their data set."""
+    """Comparisons by name."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes a GPU where a job finds one."""
     save_seconds: Amount = 300
@@ -68,7 +62,22 @@ class Catalog:
             problems = explain(error, Top, "")
         if all(isinstance(layer.get(kind, {}), Mapping) for layer in self.layers for kind in KINDS):
             problems += dict.fromkeys(self._problems())
-        refuse("the settings have mistakes", problems)
+        refuse("the settings have mistakes", problems or [*self._add_grids()])
+
+    def _add_grids(self) -> Iterator[str]:
+        """Each point of a comparison's `vary:` becomes a model. Yields what is wrong with them."""
+        self.layers.append({"models": (added := dict[str, Any]())})
+        for name in self.names("compare"):
+            own, place = self.comparison(name), f"compare.{name}.vary"
+            unread = set(own.vary)
+            for base in own.models:
+                for model, point in own.points(base, self.model(base)).items() if own.vary else ():
+                    unread -= point.keys()
+                    added |= {model: {"base": base} | nested(point)} if point else {}
+                    for problem in self._problems_of("models", model):
+                        cause = problem.removeprefix(f"models.{model}").lstrip(".: ")
+                        yield f"{place}, for {base}: {cause}"
+            yield from (f"{place}: none of its models reads {key}" for key in sorted(unread))
 
     @classmethod
     def here(cls, *overrides: Mapping[str, Any]) -> "Catalog":
@@ -96,10 +105,11 @@ class Catalog:
     def model(self, name: str, dataset: str = "") -> Model:
         return self._build(Model, "models", name, dataset)
 
-    def comparison(self, dataset: str) -> Comparison:
-        if dataset not in self.names("compare"):
-            raise ShowtellError(f"add `compare: {{{dataset}: {{models: [...]}}}}` to the settings")
-        return self._build(Comparison, "compare", dataset)
+    def comparison(self, name: str) -> Comparison:
+        if name not in self.names("compare"):
+            raise ShowtellError(f"add `compare: {{{name}: {{models: [...]}}}}` to the settings")
+        own = self._build(Comparison, "compare", name)
+        return own.model_copy(update={"dataset": own.dataset or name})
 
     def _build(self, section: type[S], kind: str, name: str, dataset: str = "") -> S:
         try:
@@ -134,22 +144,25 @@ class Catalog:
         return merged
 
     def _problems(self) -> Iterator[str]:
-        for kind, section in KINDS.items():
+        for kind in KINDS:
             for name in self.names(kind):
-                if not re.fullmatch(NAME, str(name)):
-                    yield f"{kind}.{name}: names are lower-case letters, digits and hyphens"
-                try:
-                    self._build(section, kind, name)
-                    for dataset in self._special_cases(name) if kind == "models" else ():
-                        self.model(name, dataset)
-                except ShowtellError as error:
-                    yield from str(error).splitlines()
-                    continue
-                for key, target_kind, target in self._references(kind, name):
-                    known = self.names(target_kind)
-                    if not {target, re.sub(r"-seed\d+$", "", target)} & set(known):
-                        hint = suggest(target, known)
-                        yield f"{kind}.{name}{key}: no '{target}' in {target_kind}; {hint}"
+                yield from self._problems_of(kind, name)
+
+    def _problems_of(self, kind: str, name: str) -> Iterator[str]:
+        if not re.fullmatch(NAME, str(name)):
+            yield f"{kind}.{name}: names are lower-case letters, digits and hyphens"
+        try:
+            self._build(KINDS[kind], kind, name)
+            for dataset in self._special_cases(name) if kind == "models" else ():
+                self.model(name, dataset)
+        except ShowtellError as error:
+            yield from str(error).splitlines()
+            return
+        for key, target_kind, target in self._references(kind, name):
+            known = self.names(target_kind)
+            if not {target, re.sub(r"-seed\d+$", "", target)} & set(known):
+                hint = suggest(target, known) + " Or give it a `dataset:`." * (not key)
+                yield f"{kind}.{name}{key}: no '{target}' in {target_kind}; {hint}"
 
     def _special_cases(self, model: str) -> list[str]:
         entries = [layer.get("models", {}).get(model) or {} for layer in self.layers]
@@ -160,7 +173,8 @@ class Catalog:
         if kind == "datasets" and (training_dataset := self.dataset(name).train_on):
             yield ".train_on", "datasets", training_dataset
         if kind == "compare":
-            yield "", "datasets", name
+            dataset = str(self.comparison(name).dataset)
+            yield ".dataset" * (dataset != name), "datasets", dataset
             yield from ((".models", "models", m) for m in self.comparison(name).models)
         if kind == "models":
             model = self.model(name)

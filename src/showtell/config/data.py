@@ -86,6 +86,8 @@ class Dataset(Section):
     """For `clipscore`: a CLIP or SigLIP model, by its Hugging Face name or folder."""
     objects: Several[str] = []
     """For `chair`: COCO's instances files, or JSON that maps each image to its classes."""
+    groups: str | None = None
+    """For scores by class: a column of the caption files, or a file with `image` and `group`."""
     shards: Annotated[int, Field(ge=1, le=1000)] = 4
     """Jobs that share the cropping and the extraction."""
     size: Count | None = None

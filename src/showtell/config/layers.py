@@ -72,6 +72,10 @@ def read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
+def _kind(network: Any) -> Any:
+    return network.get("source") or network.get("kind")
+
+
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Key by key; lists replace, and so does a network of another kind."""
     merged = dict(base)
@@ -80,7 +84,7 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     for key, new in changes.items():
         old = merged.get(key)
         both = isinstance(old, Mapping) and isinstance(new, Mapping)
-        if both and new.get("kind", old.get("kind")) == old.get("kind"):  # type: ignore[union-attr]
+        if both and (key != "network" or _kind(new) in (None, _kind(old))):
             new = merge(old, new)  # type: ignore[arg-type]
         merged[key] = new
     return merged

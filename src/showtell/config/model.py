@@ -1,10 +1,18 @@
 """Settings of a model: its network, words, two training stages and search."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from showtell.config.choices import Precision
+from showtell.config.network_file import split_source
 from showtell.config.section import Amount, Auto, Count, Rate, Section, Several, Share, Whole
 
 MAX_STEPS = 256
@@ -78,6 +86,45 @@ class Meshed(Section):
         if self.unmasked and not self.rows:
             raise ValueError("unmasked needs `rows:`")
         return self
+
+
+class Own(Section):
+    takes_attention_penalty: ClassVar[bool] = False
+    rows: ClassVar[None] = None
+    kind: Literal["own"] = "own"
+    """[A network of your own](experiments.md#your-own-network); `source` implies it."""
+    source: str
+    """Its file and class, such as `mine.py:MyDecoder`."""
+    options: dict[str, Any] = {}
+    """Keyword arguments for that class."""
+
+    def with_all_rows(self) -> Self:
+        return self
+
+    @field_validator("source")
+    @classmethod
+    def _names_a_class(cls, source: str) -> str:
+        split_source(source)
+        return source
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _with_numbers(cls, value: Any) -> Any:
+        """`1e-4` and `0.10` reach us as text, and no type says that they are numbers."""
+        if isinstance(value, dict):
+            return {key: cls._with_numbers(one) for key, one in value.items()}
+        if isinstance(value, list):
+            return [*map(cls._with_numbers, value)]
+        if isinstance(value, str) and re.fullmatch(r"-?(0|[1-9]\d*)", value):
+            return int(value)
+        decimal = r"[-+]?(\d*\.\d+|\d+\.|\d+(?=[eE]))([eE][-+]?\d{1,2})?"
+        return float(value) if isinstance(value, str) and re.fullmatch(decimal, value) else value
+
+
+def _with_kind(network: Any) -> Any:
+    return (
+        {"kind": "own"} | network if isinstance(network, dict) and "source" in network else network
+    )
 
 
 class Text(Section):
@@ -219,7 +266,11 @@ class ReadyMade(Section):
 
 
 READY_MADE = ("prompt", "begin", "temperature", "tiles")
-NetworkSettings = Annotated[Attend | Meshed, Field(discriminator="kind")]
+# The kinds of model that train nothing, and what else each reads.
+UNTRAINED = {"nearest": {"extractor"}, "pretrained": {*READY_MADE, "decode"}, "predictions": set()}
+NetworkSettings = Annotated[
+    Attend | Meshed | Own, Field(discriminator="kind"), BeforeValidator(_with_kind)
+]
 
 
 class Model(Section):
@@ -228,7 +279,7 @@ class Model(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """`{model}-seed7` sets it to 7."""
     network: NetworkSettings | None = None
-    """One of the two networks."""
+    """One of the two networks, or your own."""
     word_vectors: str | None = None
     """Frozen word vectors: a GloVe-format file or URL, or a Hugging Face text model."""
     text: Text = Text()
@@ -249,6 +300,8 @@ class Model(Section):
     """Train nothing: choose among the captions of this many nearest training photos."""
     pretrained: str | None = None
     """Train nothing: caption with this transformers model, by its Hugging Face name or folder."""
+    predictions: str | None = None
+    """Train nothing: take another system's captions from this file."""
     prompt: str = ""
     """What `pretrained` is asked; or, if it is no chat model, the words that it goes on from."""
     begin: str = ""
@@ -260,12 +313,29 @@ class Model(Section):
 
     @model_serializer(mode="wrap")
     def _without_unused_kinds(self, dump: Any) -> dict[str, Any]:
-        unused = ("nearest", "pretrained", *READY_MADE)
+        unused = (*UNTRAINED, *READY_MADE)
         return {key: value for key, value in dump(self).items() if value or key not in unused}
 
     @property
     def has_folder(self) -> bool:
-        return not (self.nearest or self.pretrained)
+        return not self.untrained
+
+    @property
+    def untrained(self) -> str | None:
+        return next((kind for kind in UNTRAINED if getattr(self, kind)), None)
+
+    @property
+    def source(self) -> str | None:
+        """Of a user's network."""
+        return self.network.source if isinstance(self.network, Own) else None
+
+    def reads(self, key: str) -> bool:
+        """Whether the settings under a top-level key can change its captions."""
+        if self.untrained:
+            return key in {self.untrained, *UNTRAINED[self.untrained]}
+        if self.weights or self.ensemble:
+            return key in ("decode", "weights" if self.weights else "ensemble")
+        return key not in (*UNTRAINED, *READY_MADE)
 
     @property
     def ready_made(self) -> ReadyMade:
@@ -293,15 +363,15 @@ class Model(Section):
             and not self.network.takes_attention_penalty
         ):
             raise ValueError("train.attention_penalty belongs to Show, Attend and Tell")
+        if self.source and self.word_vectors:
+            raise ValueError("`word_vectors:` are for the built-in networks")
         return self
 
     def _is_untrained(self) -> Self:
-        kind = "nearest" if self.nearest else "pretrained"
-        read = {"extractor"} if self.nearest else {*READY_MADE, "decode"}
-        unread = sorted(self.model_fields_set - read - {kind, "seed"})
+        unread = sorted(key for key in self.model_fields_set - {"seed"} if not self.reads(key))
         unread += sorted(self.decode.model_fields_set - {"beam", "steps", "precision"})
         if unread:
-            raise ValueError(f"a `{kind}:` model does not read {', '.join(unread)}")
+            raise ValueError(f"a `{self.untrained}:` model does not read {', '.join(unread)}")
         if self.nearest and not self.extractor:
             raise ValueError("give it an `extractor:`")
         return self

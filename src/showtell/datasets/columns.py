@@ -66,6 +66,7 @@ class Request(NamedTuple):
     caption_option: str = "--caption-column or `columns: {caption: …}`"
     # An option that serves several files names columns that some of them may lack.
     optional: tuple[str, ...] = ()
+    labels: bool = False  # the captions are names of groups, which may be numbers
 
     def names_one_of(self, headings: Iterable[str]) -> bool:
         named = filter(None, [self.columns.image, *self.columns.caption])
@@ -143,6 +144,7 @@ def choose(table: Table, request: Request) -> Choice:
     prose = [h for h in cells if _is_text(cells[h]) and _is_prose(cells[h])]
     if not captions:
         captions, sure = _caption_columns(cells, prose, request.predictions)
+        captions = [*cells] if request.labels else captions
         numbered = len({*map(plain, captions)}) == 1 and plain(captions[0])
         tied = len(captions) > 1 and (request.predictions or not numbered)
         if tied or not (captions or all(row.listed for row in table.rows)):

@@ -1,12 +1,13 @@
 """Matching any system's predictions to references, by id or by name."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from showtell.datasets.captions import read_captions
 from showtell.datasets.columns import Request
 from showtell.datasets.names import Finder, is_photo, same_file
-from showtell.datasets.records import Records
+from showtell.datasets.records import Entry, Records
 from showtell.errors import ShowtellError, refuse, some
 
 
@@ -17,6 +18,22 @@ class References(NamedTuple):
     def id(self, name: str) -> int | str:
         id = self.records.images[name].id
         return name if id is None else id
+
+
+def of_items(items: Sequence[Mapping[str, Any]]) -> References:
+    """A data set's own images, as its manifest lists them."""
+    records = Records({item["name"]: Entry(item["id"]) for item in items})
+    return References(records, {item["name"]: item["captions"] for item in items})
+
+
+class Matcher:
+    def __init__(self, references: References) -> None:
+        self.finder = Finder(references.captions)
+        self.by_id = {str(references.id(name)): [name] for name in references.captions}
+
+    def find(self, image: str, id: object) -> list[str]:
+        """Every name that could be meant."""
+        return self.by_id.get(image) or self.finder.find(image) or self.by_id.get(str(id), [])
 
 
 def _read(path: Path, request: Request) -> Records:
@@ -43,18 +60,19 @@ def without_references(predictions: Path, request: Request) -> References:
 
 
 def read_predictions(
-    path: Path, references: References, request: Request
+    path: Path, references: References, request: Request, of_more: bool = False
 ) -> tuple[dict[str, str], Records]:
-    """One caption for each of some of the references' names, in the references' order."""
-    records, finder = _read(path, request), Finder(references.captions)
-    by_id = {str(references.id(name)): [name] for name in references.captions}
+    """One caption for each of some of the references' names, in the references' order.
+
+    `of_more`: the references are a part of a set, so other images are no mistake.
+    """
+    records, matcher = _read(path, request), Matcher(references)
     found: dict[str, str] = {}
     problems = []
     for image, caption, place in records.captions:
         id = records.images[image].id
-        names = by_id.get(image) or finder.find(image) or by_id.get(str(id))
-        if not names:
-            problems.append(f"{place}: image {image} has no references")
+        if not (names := matcher.find(image, id)):
+            problems += [] if of_more else [f"{place}: image {image} has no references"]
         elif len(names) > 1:
             problems.append(f"{place}: image {image} could be {some(names, 4)}")
         elif is_photo(image) and is_photo(names[0]) and not same_file(image, names[0]):

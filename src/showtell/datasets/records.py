@@ -96,7 +96,7 @@ class Records:
                     for text in texts:
                         found.append(Record(image, text, place))
                 names[image] = texts
-            elif not listed:
+            elif not (listed or (about and about.cells.keys() & choice.captions)):
                 self.problems.append(f"{place}: it has no {some(map(repr, choice.captions))}")
         if flagged:
             self.warnings.append(

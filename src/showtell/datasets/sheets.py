@@ -59,6 +59,7 @@ def tabulate(lines: list[Line], table: Table, request: Request, delimiter: str =
     draft = [row(number, _unglue(cells)) for number, cells in body[:SAMPLE]]
     choice = choose(Table(table.source, "", draft), request)
     open_ended = choice.captions == headings[-1:] and not choice.other_texts
+    open_ended |= request.labels and choice.captions != headings[-1:]
     image = headings.index(choice.image)
     mended = _mend(body, len(headings), image, delimiter if open_ended else "", table)
     table.rows = [row(*line) for line in mended]

@@ -65,6 +65,19 @@ def join(words: Sequence[str]) -> str:
     return _NEEDLESS_SPACE.sub("", " ".join(words))
 
 
+def as_sentence(caption: str) -> str:
+    """With a capital and a full stop, and English's split endings joined again."""
+    text = re.sub(r" (['’](?:s|re|m|ve|ll|d)|n['’]t)(?!\S)", r"\1", caption)
+    stop = "." if text else ""
+    if re.search("[\u3005\u3040-\u30ff\u3400-\u9fff]", text):
+        stop = "。"
+    elif re.search("[\u0900-\u09ff]", text):  # Devanagari and Bengali
+        stop = "।"
+    elif has_unspaced(text):  # Thai has none, and its neighbours' differ
+        stop = ""
+    return text[:1].title() + text[1:].removesuffix(stop) + stop
+
+
 class Vocabulary:
     def __init__(self, words: Iterable[str]) -> None:
         self.words = list(dict.fromkeys(chain(SPECIALS, words)))

@@ -18,19 +18,14 @@ from typing import Any, NamedTuple
 from showtell.errors import ShowtellError
 from showtell.io.files import atomic, digest, file_digest
 from showtell.io.locks import try_lock
+from showtell.io.text import as_cell
 
 FIELDS = ("image", "caption", "log_prob", "stamp")
 _HEADER = "\ufeff" + ",".join(FIELDS) + "\r\n"  # a BOM, for Excel
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _STAMP = re.compile(r"s[\da-f]{16}|s[\da-f]{8}(-[\da-f]{12}){3}")  # 0.1.0 wrote the first kind
 Line = dict[str, Any]
 
 log = logging.getLogger(__name__)
-
-
-def as_cell(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 
 class Stamp(NamedTuple):

@@ -35,6 +35,8 @@ class PhotoCaptioner:
 
     def __init__(self, folder: ModelFolder, device: torch.device, precision: str) -> None:
         self.folder, self._device, self._precision = folder, device, precision
+        if folder.classes and not any(one.card.settings.source for one in folder.networks()):
+            raise ShowtellError(f"{folder.path} has a built-in network. Leave out `network`.")
         self.generator = CaptionGenerator(folder, device, precision)
         self._extra_words: list[str] = []
 

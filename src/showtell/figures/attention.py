@@ -1,14 +1,13 @@
 """Where a model looked for each word, laid over the upright photo."""
 
-import io
 import math
-import warnings
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from showtell.figures.saving import as_bytes
 from showtell.io.files import write_bytes
 
 Style = Literal["smooth", "cell", "boxes"]
@@ -16,12 +15,19 @@ PANEL = 320  # pixels on a panel's long side
 SIGMA = 20 / 16  # the paper's Gaussian, in cells of its 14 × 14 grid
 DIM = 0.25  # how bright the photo stays where the model does not look
 MOST_BOXES = 3
+COLOURS = "viridis"  # its lightness only rises, so it reads in grey too
+OPACITY = 0.6
 
 
 def thumbnail(photo: Image.Image, side: int = PANEL) -> Image.Image:
     scale = side / max(photo.size)
     width, height = (max(1, round(length * scale)) for length in photo.size)
     return photo.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+
+
+def points_somewhere(boxes: np.ndarray) -> np.ndarray:
+    """For each row: one that stands for the whole photo does not."""
+    return (boxes != (0, 0, 1, 1)).any(1)
 
 
 def heatmap(
@@ -32,8 +38,7 @@ def heatmap(
     Each row lights its own box, and boxes are fractions of the upright photo. So the map lines up
     whatever was rotated, squashed or cropped on the way to the network.
     """
-    local = (boxes != (0, 0, 1, 1)).any(1)
-    if local.any():  # a row that stands for the whole photo points nowhere
+    if (local := points_somewhere(boxes)).any():
         weights, boxes = weights[local], boxes[local]
     corners = np.round(boxes * np.tile(size, 2)).astype(int)
     heat = np.zeros(size[::-1], np.float32)
@@ -56,14 +61,16 @@ def _normalised(heat: np.ndarray) -> Image.Image:
 def overlay(
     photo: Image.Image, weights: np.ndarray, boxes: np.ndarray, style: Style
 ) -> Image.Image:
-    dimmed = photo.point(lambda value: round(value * DIM))
-    panel = Image.composite(photo, dimmed, heatmap(weights, boxes, photo.size, style))
+    from matplotlib import colormaps
+
+    heat = colormaps[COLOURS](np.asarray(heatmap(weights, boxes, photo.size, style)), bytes=True)
+    panel = Image.blend(photo.convert("L").convert("RGB"), Image.fromarray(heat[..., :3]), OPACITY)
     if style == "boxes":
         for row in np.argsort(-weights)[:MOST_BOXES]:
             width = max(1, round(3 * weights[row] / weights.max()))
             left, top, right, bottom = boxes[row] * np.tile(photo.size, 2)
             corners = (left, top, max(left, right), max(top, bottom))
-            ImageDraw.Draw(panel).rectangle(corners, outline="#ffd23f", width=width)
+            ImageDraw.Draw(panel).rectangle(corners, outline="white", width=width)
     return panel
 
 
@@ -76,20 +83,26 @@ def write_figure(
     out: Path,
     comment: str = "",
 ) -> None:
-    """The photo, then a panel for each word, as in Show, Attend and Tell."""
+    """The photo, then a panel for each word, as in Show, Attend and Tell. `out` says the format."""
+    from matplotlib import colormaps
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import ListedColormap
     from matplotlib.figure import Figure
 
     small = thumbnail(photo)
     panels = [small, *(overlay(small, weights, boxes, style) for weights in attention)]
     rows = math.ceil(len(panels) / 6)
     columns, shape = math.ceil(len(panels) / rows), np.clip(small.height / small.width, 0.3, 1.5)
-    figure = Figure((1.7 * columns, (1.7 * shape + 0.3) * rows), layout="constrained")
+    figure = Figure((1.7 * columns + 0.8, (1.7 * shape + 0.3) * rows), layout="constrained")
     for number, (word, panel) in enumerate(zip(["", *words], panels, strict=True), 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.imshow(panel)
         axes.set_title(word, fontsize=12, parse_math=False)
         axes.set_axis_off()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # scripts the font lacks
-        figure.savefig(buffer := io.BytesIO(), format="png", dpi=100, metadata={"Comment": comment})
-    write_bytes(out, buffer.getvalue())
+    on_grey = OPACITY * colormaps[COLOURS](np.arange(256))[:, :3] + (1 - OPACITY) / 2
+    scale = figure.colorbar(ScalarMappable(cmap=ListedColormap(on_grey)), ax=figure.axes, aspect=25)
+    scale.set_ticks([0, 0.5, 1])
+    scale.set_label("attention / word's peak", fontsize=9)
+    write_bytes(
+        out, as_bytes(figure, out.suffix[1:], comment, dpi=100 if out.suffix == ".png" else 200)
+    )

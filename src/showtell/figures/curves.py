@@ -1,43 +1,84 @@
-"""Training curves, as small SVG pictures."""
+"""Training curves: small pictures for a page, and one PDF for a paper."""
 
-import io
 from typing import Any
 
 from showtell.figures.html import data_url
+from showtell.figures.labels import SCALE
+from showtell.figures.saving import as_bytes
 
-_PANELS = (
-    ("loss", "Training loss a word"),
-    ("reward", "Training reward"),
-    ("cider", "Validation CIDEr"),
-    ("bleu", "Validation BLEU-4, no penalty"),
-)
-_STAGES = {"xe": ("cross-entropy", "#2563eb"), "scst": ("self-critical", "#d9480f")}
+History = list[dict[str, Any]]
+_PANELS = {
+    "loss": "Training loss a word",
+    "reward": f"Training reward ×{SCALE}",
+    "cider": f"Validation CIDEr ×{SCALE}",
+    "bleu": f"Validation BLEU-4 ×{SCALE}, no penalty",
+}
+STAGES = {"xe": "cross-entropy", "scst": "self-critical"}
+_STYLES = {"xe": {"color": "#2563eb", "marker": "."}, "scst": {"color": "#d9480f", "marker": "x"}}
 _GREY = "#808792"  # readable on a light and on a dark page
+_SIZE = (3.3, 2.2)
 
 
-def curves(history: list[dict[str, Any]]) -> list[tuple[str, str]]:
-    """(title, picture) for each figure that training recorded."""
-    from matplotlib.figure import Figure
+def in_order(history: History) -> History:
+    """Each epoch with its place `x`. Self-critical epoch 0 is an earlier epoch, validated again."""
+    before = max((e["epoch"] for e in history if e["stage"] == "xe"), default=0)
+    own = (e for e in history if e["stage"] == "xe" or e["epoch"])
+    return [e | {"x": e["epoch"] + before * (e["stage"] == "scst")} for e in own]
+
+
+def kept_epoch(history: History, select_by: str) -> dict[str, Any] | None:
+    """The one whose weights the model has. As in training, the later of two equals."""
+    for stage, key in ("scst", "cider"), ("xe", select_by):
+        own = [epoch for epoch in reversed(history) if epoch["stage"] == stage]
+        best = max(own, key=lambda epoch: epoch[key], default=None)
+        if best and (best["epoch"] or stage == "xe"):
+            return next(e for e in in_order(history) if best.items() <= e.items())
+    return None
+
+
+def _draw(axes: Any, key: str, history: History, select_by: str, ink: str) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    before = {"xe": 0, "scst": max((e["epoch"] for e in history if e["stage"] == "xe"), default=0)}
+    scale = 1 if key == "loss" else SCALE
+    for stage, label in STAGES.items():
+        own = [e for e in in_order(history) if e["stage"] == stage and key in e]
+        if own:
+            xs, ys = [e["x"] for e in own], [scale * e[key] for e in own]
+            axes.plot(xs, ys, label=label, **_STYLES[stage])
+    if (kept := kept_epoch(history, select_by)) and key in kept:
+        axes.plot(kept["x"], scale * kept[key], "o", ms=11, mfc="none", color=ink, label="kept")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.margins(0.08)
+    axes.set_xlabel("epoch", color=ink)
+    axes.tick_params(colors=ink, length=0)
+    axes.grid(axis="y", color=ink, alpha=0.25)
+    axes.spines[:].set_visible(False)
+    axes.legend(frameon=False, labelcolor=ink, fontsize=9)
+
+
+def _recorded(history: History) -> list[str]:
+    return [key for key in _PANELS if any(key in epoch for epoch in history)]
+
+
+def curves(history: History, select_by: str) -> list[tuple[str, str]]:
+    """(title, picture) for each figure that training recorded."""
+    from matplotlib.figure import Figure
+
     pictures = []
-    for key, title in _PANELS:
-        if not (entries := [entry for entry in history if key in entry]):
-            continue
-        figure = Figure((3.3, 2.2), layout="constrained")
-        axes = figure.add_subplot()
-        for stage, (label, colour) in _STAGES.items():
-            if points := [
-                (before[stage] + e["epoch"], e[key]) for e in entries if e["stage"] == stage
-            ]:
-                axes.plot(*zip(*points, strict=True), ".-", color=colour, label=label)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.set_xlabel("epoch", color=_GREY)
-        axes.tick_params(colors=_GREY, length=0)
-        axes.grid(axis="y", color=_GREY, alpha=0.25)
-        axes.spines[:].set_visible(False)
-        axes.legend(frameon=False, labelcolor=_GREY, fontsize=9)
-        figure.savefig(svg := io.BytesIO(), format="svg", transparent=True, metadata={"Date": None})
-        pictures.append((title, data_url("image/svg+xml", svg.getvalue())))
+    for key in _recorded(history):
+        figure = Figure(_SIZE, layout="constrained")
+        _draw(figure.add_subplot(), key, history, select_by, _GREY)
+        svg = as_bytes(figure, "svg", transparent=True)
+        pictures.append((_PANELS[key], data_url("image/svg+xml", svg)))
     return pictures
+
+
+def curves_pdf(history: History, select_by: str) -> bytes:
+    from matplotlib.figure import Figure
+
+    keys = _recorded(history)
+    figure = Figure((_SIZE[0] * len(keys), _SIZE[1] + 0.3), layout="constrained")
+    for key, axes in zip(keys, figure.subplots(1, len(keys), squeeze=False)[0], strict=True):
+        _draw(axes, key, history, select_by, "black")
+        axes.set_title(_PANELS[key], fontsize=10)
+    return as_bytes(figure, "pdf")

@@ -2,17 +2,15 @@
 
 import base64
 import io
+import re
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup, escape
 from PIL import Image
 
+from showtell.figures.labels import by_importance, label, scaled
 from showtell.io.files import write_bytes
-
-LABELS = {f"Bleu_{n}": f"BLEU-{n}" for n in range(1, 5)} | {
-    "ROUGE_L": "ROUGE-L",
-    "log_prob": "log-probability",
-}
 
 
 def data_url(kind: str, content: bytes) -> str:
@@ -24,6 +22,10 @@ def picture(image: Image.Image, format: str = "jpeg") -> str:
     return data_url(f"image/{format}", buffer.getvalue())
 
 
+def _with_code(message: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(message))))
+
+
 def render(template: str, out: Path, **values: object) -> None:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -32,7 +34,7 @@ def render(template: str, out: Path, **values: object) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["label"] = lambda name: LABELS.get(name, name)
-    environment.filters["score"] = lambda value: "–" if value is None else f"{value:.3f}"
+    environment.filters |= {"label": label, "score": scaled, "by_importance": by_importance}
+    environment.filters["with_code"] = _with_code
     environment.filters["share"] = lambda value: "–" if value is None else f"{value:.1%}"
     write_bytes(out, environment.get_template(template).render(values).encode())

@@ -87,7 +87,7 @@ class _OneDnnProduct(torch.autograd.Function):
 
 class _OneDnnLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        rows = x.flatten(0, -2)
+        rows = x.reshape(-1, x.size(-1))
         # oneDNN compiles and keeps a kernel for each shape, and each batch has its own number of
         # words. Rounding that up saves a third of the time and half the memory.
         count = len(rows)
@@ -97,7 +97,7 @@ class _OneDnnLinear(nn.Linear):
             product = super().forward(rows)
         else:
             product = _OneDnnProduct.apply(rows, self.weight, self.bias)
-        return (product[:count] if spare else product).unflatten(0, x.shape[:-1])
+        return (product[:count] if spare else product).view(*x.shape[:-1], self.out_features)
 
 
 class _PackedLinear(nn.Linear):

@@ -10,7 +10,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 T = TypeVar("T")
-INTERVAL = 15  # seconds between lines
+INTERVAL, LONGEST = 15, 60  # seconds between lines
 
 log = logging.getLogger("showtell")
 
@@ -30,10 +30,13 @@ class Progress:
 
     all_items, all_seconds = 0, 0.0  # of this process
 
-    def __init__(self, task: str, total: int | None, unit: str, grows: bool = True) -> None:
-        """`grows`: whether this work would be longer on a larger data set."""
+    def __init__(
+        self, task: str, total: int | None, unit: str, grows: bool = True, at_most: bool = False
+    ) -> None:
+        """`grows`: this work is longer on a larger data set. `at_most`: it may stop early."""
         self.task, self.total, self.unit, self.grows = task, total, unit, grows
-        self.done = 0
+        self.at_most, self.done = at_most, 0
+        self.first = (0, 0.0)  # the count and the time after the first items, which are slow
         self.began = self.reported = self.last = time.monotonic()
 
     @property
@@ -47,13 +50,19 @@ class Progress:
             Progress.all_items += count
             Progress.all_seconds += now - self.last
         self.last = now
+        self.first = self.first if self.first[0] else (self.done, now)
         finished = count and self.done == self.total and now - self.began > 1
-        if finished or now - self.reported >= INTERVAL:
+        # A long job reports less often as it goes on.
+        if finished or now - self.reported >= min(max(INTERVAL, (now - self.began) / 4), LONGEST):
             self.reported = now
-            rate = self.done / (now - self.began)
-            line = f"{self.task}: {self.done}/{self.total or '?'} {self.unit}, {rate:.1f}/s"
-            if self.total and rate:
-                line += f", {tqdm.format_interval((self.total - self.done) / rate)} left"
+            later, seconds = self.done - self.first[0], now - self.first[1]
+            steady = later and seconds > 1 and not finished
+            rate = later / seconds if steady else self.done / (now - self.began)
+            speed = f"{rate:.2f}/s" if rate < 1 else f"{rate:.1f}/s"
+            line = f"{self.task}: {self.done}/{self.total or '?'} {self.unit}, {speed}"
+            if self.total and steady:
+                left = tqdm.format_interval((self.total - self.done) / rate)
+                line += f", {'at most ' * self.at_most}{left} left"
             log.info(line)
 
     def over(self, items: Iterable[T]) -> Iterator[T]:

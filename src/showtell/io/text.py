@@ -13,6 +13,8 @@ from showtell.io.files import MAX_TEXT_BYTES, check_size
 
 log = logging.getLogger(__name__)
 
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
 
 def read_text(
     path: Path,
@@ -57,3 +59,8 @@ def _read_bytes(path: Path, limit: int) -> bytes:
         return gzip.decompress(data)
     except (OSError, EOFError, zlib.error) as error:
         raise ShowtellError(f"{path}: not a whole gzip file ({error}). Copy it again.") from None
+
+
+def as_cell(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text

@@ -1,5 +1,6 @@
 """All the metrics for one system's captions, and the report that they make."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from showtell.config.choices import DEFAULT_METRICS
+from showtell.config.choices import DEFAULT_METRICS, ENGLISH_ONLY
 from showtell.datasets.objects import Objects
 from showtell.datasets.words import has_unspaced, tokenizer_name
 from showtell.hardware.machine import usable_cpus
@@ -104,21 +105,26 @@ class Scores:
             for i, id in enumerate(ids)
         ]
 
-    def subset(self, chosen: Sequence[int]) -> dict[str, float]:
-        """Some of the images, scored on their own: CIDEr's frequencies are then theirs alone."""
-        counts = {key: values[chosen] for key, values in self.counts.items()}
-        if "cider" in counts:
-            texts = [self.captions[i] for i in chosen], [self.references[i] for i in chosen]
-            counts["cider"] = cider_counts(*texts)
-        return {name: statistic.value for name, statistic in statistics(counts).items()}
+    def by_group(
+        self, groups: Sequence[str | None], alone: bool = False
+    ) -> dict[str, dict[str, float]]:
+        """`alone`: with each group's own word frequencies, under which a class's name counts 0."""
+        members, found = defaultdict(list), {}
+        for i, group in enumerate(groups):
+            members[group].append(i)
+        for group in sorted(filter(None, members)):
+            chosen = members[group]
+            counts = {key: values[chosen] for key, values in self.counts.items()}
+            if alone and "cider" in counts:
+                texts = [self.captions[i] for i in chosen], [self.references[i] for i in chosen]
+                counts["cider"] = cider_counts(*texts)
+            values = {name: statistic.value for name, statistic in statistics(counts).items()}
+            found[group] = {"images": len(chosen), **values}
+        return found
 
     def by_domain(self, domains: Sequence[str | None]) -> dict[str, dict[str, float]]:
-        groups = {
-            d: [i for i, e in enumerate(domains) if e == d] for d in dict.fromkeys(domains) if d
-        }
-        return {
-            d: {"images": len(group), **self.subset(group)} for d, group in sorted(groups.items())
-        }
+        """As nocaps scores them."""
+        return self.by_group(domains, alone=True)
 
 
 def score(
@@ -138,7 +144,7 @@ def score(
     for key in dict.fromkeys([*DEFAULT_METRICS, *metrics]):
         if key not in metrics:
             scores.unavailable[key] = f"It was not asked for. Add `{key}` to the metrics."
-        elif key in ("meteor", "spice", "chair") and language != "en":
+        elif key in ENGLISH_ONLY and language != "en":
             scores.unavailable[key] = f"It is for English only, and the language is {language}."
         elif key in ("meteor", "spice") and scores.java_failure:
             scores.unavailable[key] = scores.java_failure

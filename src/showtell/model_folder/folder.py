@@ -55,6 +55,7 @@ class Card(Section):
     detector: ExtractorId = ExtractorId()  # that finds the constraints
     members: int = 0
     labelled_by: list[str] = []  # the models that wrote its training captions
+    network_code: str | None = None  # a digest of the files of a user's network
 
     def with_settings(self, **changes: Any) -> "Card":
         return self.model_copy(update={"settings": self.settings.model_copy(update=changes)})
@@ -81,9 +82,10 @@ class ModelFolder:
     card: Card
     vocabulary: Vocabulary
     history: list[dict[str, Any]]  # one entry an epoch
+    classes: Sequence[type] = ()  # of users' networks, given by the user
 
     @classmethod
-    def open(cls, path: str | Path) -> "ModelFolder":
+    def open(cls, path: str | Path, classes: Sequence[type] = ()) -> "ModelFolder":
         path = Path(os.path.expanduser(path))
         if not os.path.isfile(path / CARD):
             raise ShowtellError(
@@ -104,7 +106,7 @@ class ModelFolder:
         _check(path, WORDS, digest(words))
         if not (isinstance(words, list) and Vocabulary(map(str, words)).words == words):
             raise ShowtellError(f"{path / WORDS}: damaged. Restore it from a copy.")
-        return cls(path, card, Vocabulary(words), read_json(path / "history.json"))
+        return cls(path, card, Vocabulary(words), read_json(path / "history.json"), classes)
 
     def digest_of(self, name: str) -> str:
         """Refuses a file that is not the one that was saved."""
@@ -124,7 +126,7 @@ class ModelFolder:
     def networks(self) -> list["ModelFolder"]:
         """The folders that hold weights: this one, or an ensemble's members."""
         members = [self.path / "members" / str(i) for i in range(self.card.members)]
-        return [ModelFolder.open(member) for member in members] or [self]
+        return [ModelFolder.open(member, self.classes) for member in members] or [self]
 
     def save(
         self,
@@ -138,11 +140,8 @@ class ModelFolder:
             members = self.networks()
         with atomic(out) as draft:
             card = self.card.model_copy(update={"members": len(members)})
-            write_json(
-                draft / CARD,
-                card.model_dump(mode="json", exclude=None if card.labelled_by else {"labelled_by"}),
-                indent=1,
-            )
+            unused = {key for key in ("labelled_by", "network_code") if not getattr(card, key)}
+            write_json(draft / CARD, card.model_dump(mode="json", exclude=unused), indent=1)
             write_json(draft / WORDS, self.vocabulary.words, indent=0)
             write_json(draft / "history.json", self.history, indent=1)
             for i, member in enumerate(members):

@@ -1,26 +1,61 @@
 """Between a model folder's weights and a live network."""
 
+import logging
+
 import safetensors.torch
 from torch import Tensor
 
-from showtell.errors import ShowtellError
-from showtell.model_folder.folder import WEIGHTS, Card, ModelFolder
+from showtell.config.network_file import code_key
+from showtell.errors import ShowtellError, some
+from showtell.model_folder.folder import WEIGHTS, ModelFolder
 from showtell.nets.build import build_net
-from showtell.nets.protocol import Network
+from showtell.nets.own import file_of
+from showtell.nets.protocol import Trainable
 from showtell.pretrained.load import fill, read_weights
 
+log = logging.getLogger(__name__)
 
-def new_net(card: Card, words: int, glimpse: str = "expectation") -> Network:
+
+def _own_class(folder: ModelFolder, source: str) -> type:
+    """Of those that the user gave. The folder's `source` is only a name here, and is never run."""
+    name = source.rpartition(":")[2]
+    files = {kind: file_of(kind) for kind in folder.classes}
+    same = [k for k, f in files.items() if f.is_file() and code_key(f) == folder.card.network_code]
+    named = [kind for kind in files if kind.__name__ == name]
+    found = [kind for kind in same if kind in named] or named or [*files]
+    if not (found[0] in same if len(found) > 1 and named else len(found) == 1):
+        raise ShowtellError(
+            f"{folder.path} needs the network {source}, and opening a model runs no code. If you "
+            f"trust that file, give `--network {source}`, `Captioner.load(…, network={name})`, or "
+            "`network: {source: …}` in the model's settings."
+        )
+    if found[0] not in same and files[found[0]].is_file():
+        text = "warning: %s is not the code that %s was trained with, so captions may differ"
+        log.warning(text, files[found[0]], folder.path)
+    return found[0]
+
+
+def new_net(folder: ModelFolder, glimpse: str = "expectation") -> Trainable:
+    card, words = folder.card, len(folder.vocabulary)
     if card.settings.network is None:
         raise ShowtellError("an ensemble has no network of its own; name one of its members.")
-    return build_net(card.settings.network, card.features, words, card.vector_width, glimpse)
+    own = _own_class(folder, source) if (source := card.settings.source) else None
+    return build_net(card.settings.network, card.features, words, card.vector_width, glimpse, own)
 
 
-def load_net(folder: ModelFolder, glimpse: str = "expectation") -> Network:
-    net, path = new_net(folder.card, len(folder.vocabulary), glimpse), folder.path / WEIGHTS
+def load_net(folder: ModelFolder, glimpse: str = "expectation") -> Trainable:
+    net, path = new_net(folder, glimpse), folder.path / WEIGHTS
     folder.weights_digest()
-    fill(net, weights := read_weights(path), path, "the network in its model.json")
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
+    weights, what = (
+        read_weights(path),
+        folder.card.settings.source or "the network in its model.json",
+    )
+    fill(net, weights, path, what)
+    if spare := sorted(weights.keys() - net.state_dict().keys()):
+        raise ShowtellError(f"{path}: not weights for {what}, which has no {some(spare, 3)}.")
+    # A user's network may keep a mask of infinities.
+    learned = net.parameters() if folder.card.settings.source else weights.values()
+    if not all(tensor.isfinite().all() for tensor in learned):
         raise ShowtellError(
             f"{path}: damaged, as it holds NaN or infinity. Restore it from a copy."
         )

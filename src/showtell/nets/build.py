@@ -1,9 +1,10 @@
 """The network that a model's settings name."""
 
-from showtell.config.model import Attend, NetworkSettings
+from showtell.config.model import Attend, Meshed, NetworkSettings
 from showtell.nets.attend import ShowAttendTell
 from showtell.nets.meshed import MeshedMemory
-from showtell.nets.protocol import Network
+from showtell.nets.own import OwnNetwork
+from showtell.nets.protocol import Trainable
 
 
 def build_net(
@@ -12,7 +13,12 @@ def build_net(
     words: int,
     vector_width: int | None = None,
     glimpse: str = "expectation",
-) -> Network:
+    own: type | None = None,
+) -> Trainable:
+    """`own` is the class of a user's network."""
     if isinstance(settings, Attend):
         return ShowAttendTell(settings, features, words, vector_width, glimpse)
-    return MeshedMemory(settings, features, words, vector_width)
+    if isinstance(settings, Meshed):
+        return MeshedMemory(settings, features, words, vector_width)
+    assert own
+    return OwnNetwork(own, features, words, settings.options)  # type: ignore[return-value]

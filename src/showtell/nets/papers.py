@@ -33,8 +33,10 @@ def paper_row(report: dict[str, Any]) -> PaperRow | None:
         if not settings["scst"]["epochs"]:
             caveats.append("The paper's model had self-critical training; this one had none.")
         elif settings["scst"]["reward_end"]:
-            caveats.append("The paper's reward has no end token, which can gain up to 0.04 CIDEr.")
-        caveats.append("People who retrain the authors' code report CIDEr 1.28 to 1.31.")
+            caveats.append(
+                "The paper's reward has no end token, which can gain up to 4 points of CIDEr."
+            )
+        caveats.append("People who retrain the authors' code report CIDEr 128 to 131.")
         return PaperRow("Meshed-Memory Transformer", _MESHED, caveats)
     attention = network.get("attention", "soft")
     if not (figures := _ATTEND.get((dataset, attention))):
@@ -42,7 +44,9 @@ def paper_row(report: dict[str, Any]) -> PaperRow | None:
     caveats.append("The paper's BLEU has no brevity penalty: compare it with ours without one.")
     if extractor != "vgg19":
         caveats.append(f"The paper reads VGG-19 features of 2014; this model reads {extractor}.")
-    if network["kind"] == "meshed":
+    if network["kind"] == "own":
+        caveats.append("This model is a network of your own.")
+    elif network["kind"] == "meshed":
         caveats.append("This model is a Transformer; the M2 paper has no row for this data set.")
     names = ("Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR")
     return PaperRow(

@@ -104,7 +104,7 @@ class Decoder(Protocol):
     """The stepwise path. Its state begins with one beam an image."""
 
     def start(self, images: Any, explain: bool = False) -> Any:
-        """Compute, once, whatever depends on the images alone."""
+        """The state for these `Images`. Compute here, once, what depends on them alone."""
 
     def step(self, state: Any, words: Tensor) -> Step:
         """Read words[B, K], advancing the state."""
@@ -114,7 +114,17 @@ class Decoder(Protocol):
 
 
 class Network(Decoder, Protocol):
-    """A torch module with a stepwise and a teacher-forced path over the same weights."""
+    """A torch module with a stepwise and a teacher-forced path over the same weights.
+
+    It is built as `MyDecoder(D, V, **options)`.
+    """
+
+    def forward(self, images: Images, captions: Captions) -> TeacherForced:
+        """The logits of every caption's next word, after each of its real words."""
+
+
+class Trainable(Decoder, Protocol):
+    """A network as the trainer sees it. `nets/own.py` makes one of a user's."""
 
     words: LearnedWords | FrozenWords
     rows: int | None  # it reads only an image's first ones
@@ -128,7 +138,7 @@ class Network(Decoder, Protocol):
     def train(self, mode: bool = True) -> Self: ...
 
 
-def check_steps(net: Network, steps: int, setting: str) -> None:
+def check_steps(net: Trainable, steps: int, setting: str) -> None:
     if steps > net.max_steps:
         raise ShowtellError(
             f"the network has positions for {net.max_steps} words with the end token, but "

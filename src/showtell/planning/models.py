@@ -1,13 +1,14 @@
 """The jobs from captions and features to a model folder."""
 
 import re
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from showtell.cache.jobs import Job
 from showtell.config.catalog import NAME, Catalog
 from showtell.config.model import Model
+from showtell.config.network_file import code_files, split_source
 from showtell.errors import ShowtellError
 from showtell.model_folder.folder import ModelFolder
 from showtell.planning import data, features
@@ -32,6 +33,21 @@ def _with_folder(catalog: Catalog, path: str | None, job: Job) -> Job:
             raise ShowtellError(f"{path} is made from itself. Name another folder.") from None
     else:
         job.check = lambda: ModelFolder.open(path)
+    return job
+
+
+def with_networks(job: Job, *owners: Model) -> Job:
+    """Let a job run those of these models' networks that are the user's own."""
+    for own in (own for own in owners if own.source):
+        file = split_source(str(own.source))[0]
+        check = Job("check_network", "preflight.network", {}, {"settings": own.network})
+        check.sources[f"network {file}"], check.check = (
+            ["network", str(file)],
+            partial(code_files, file),
+        )
+        job.sources |= check.sources
+        job.after = [*job.after, check]
+        job.options = job.options | {"networks": [*job.options.get("networks", ()), own.source]}
     return job
 
 
@@ -89,6 +105,7 @@ def _run(catalog: Catalog, dataset: str, name: str, own: Model) -> Job:
     xe = Job("train", "train.xe", where, {"settings": {key: getattr(own, key) for key in keys}})
     xe.inputs = inputs | {"vectors": next(iter(word_vectors(own)), None)}
     xe.options["name"], xe.after = name, _same_features(catalog, dataset, own)
+    with_networks(xe, own)
     if not own.scst.epochs:
         return xe
     inputs["origin"] = xe

@@ -1,5 +1,6 @@
 """The jobs that the settings describe, as a scheduler asks for them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -16,11 +17,14 @@ from showtell.errors import ShowtellError
 from showtell.planning import data, features, models, reports
 from showtell.planning.sources import read_source
 
+CHECKS = ("check_network", "outside", "evidence")
+
 
 class Plan:
     def __init__(self, catalog: Catalog, forced: Callable[[Job], bool] = lambda _: False) -> None:
         self.catalog, self.cache = catalog, Cache(read_source, forced)
         self.jobs: dict[Path, Job] = {}  # those that were asked for, and what they wait for
+        self._waits = defaultdict[Path, dict[Path, Job]](dict)
         self._path = cache(self._path_to_read)
 
     def job(self, rule: str, wildcards: Mapping[str, str]) -> Job:
@@ -53,8 +57,18 @@ class Plan:
         if crops := job.inputs.get("crops"):  # extractors share them, so only now is this known
             assert isinstance(crops, Job)
             crops.after += [read for read in job.reads if read.rule == "weights"]
+        self._checks_first(job)
         needed = [j for j in job.reads if self._path(job, j) == j.out] + job.after + job.origins
+        needed += self._waits[job.out].values()
         return [self.jobs.setdefault(one.out, one) for one in needed]
+
+    def _checks_first(self, job: Job) -> None:
+        """A bad file must stop a run before its training, also where there are cores for both."""
+        steps = (step for one in job.upstream for step in (one, *one.after) if step.rule in CHECKS)
+        # Captions that a model writes can only be checked after its training.
+        checks = {j.out: j for j in steps if not any(one.origins for one in j.upstream)}
+        for run in (one for one in job.upstream if one.rule in ("train", "scst")):
+            self._waits[run.out] |= checks
 
     def _path_to_read(self, job: Job, read: Job) -> Path:
         """A model whose run has been deleted is made from a published one, if that will stay."""

@@ -66,7 +66,8 @@ class Resources:
         if self.workflow.remote_exec:  # the job has been given its share already
             return need[0]
         shards = int(w.shard.split("-of-")[1]) if w.get("shard") else 1
-        return need[0] + need[1] * data.size(self.catalog, w.dataset) / shards / 1000
+        dataset = w.get("dataset") or self.catalog.comparison(w.comparison).dataset
+        return need[0] + need[1] * data.size(self.catalog, str(dataset)) / shards / 1000
 
     def megabytes(self, rule: str, need: Need) -> Callable[[Wildcards], int]:
         return lambda wildcards: round(

@@ -9,6 +9,7 @@ from showtell.cache.digests import code_digest, file_digests, output_digest
 from showtell.cache.jobs import Source
 from showtell.cache.paths import MEMO, labeller
 from showtell.config.data import Dataset
+from showtell.config.network_file import code_key
 from showtell.datasets.manifest import build_manifest, find_sources, locate_photos, photo_folders
 from showtell.datasets.names import is_photo, list_photos, walk
 from showtell.errors import ShowtellError
@@ -28,6 +29,13 @@ def files(paths: list[str]) -> str | None:
         return None
     found = [pair for top in tops for pair in (walk(top) if os.path.isdir(top) else [("", top)])]
     return digest([[name for name, _ in found], file_digests((path for _, path in found), paths)])
+
+
+def texts(paths: list[str]) -> str | None:
+    """The same, without photos."""
+    tops = [*map(os.path.expanduser, paths)]
+    inside = [[p for _, p in walk(top)] if os.path.isdir(top) else [top] for top in tops]
+    return files([path for group in inside for path in group if not is_photo(path)])
 
 
 def present(paths: list[str]) -> str:
@@ -90,6 +98,10 @@ def pretrained(source: str) -> str | None:
         path = locate(source, offline=True)
         return digest(file_digests([*weights_files(path), *files_beside(path)], source))
     return None
+
+
+def network(file: str) -> str | None:
+    return code_key(Path(file)) if Path(file).is_file() else None
 
 
 def model(folder: str) -> str | None:

@@ -1,119 +1,103 @@
 """Several models side by side, over their seeds."""
 
-import csv
-import io
 import math
 import random
-from itertools import accumulate, islice
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from showtell.errors import ShowtellError
+from showtell.errors import ShowtellError, some
 from showtell.figures.gallery import EACH, photo_paths, shown_photo
 from showtell.figures.html import picture, render
+from showtell.figures.labels import scaled
+from showtell.figures.tables import Cell, Row, as_csv, as_latex
 from showtell.io.files import read_json, write_bytes
-from showtell.metrics.scores import statistics
+from showtell.metrics.scores import LOWER_IS_BETTER, statistics
 from showtell.metrics.statistic import Statistic, over_seeds
 
 SIGNIFICANCE = 0.05
-COSTS = {"parameters": "parameters", "seconds": "seconds_a_photo", "from": "counted_from"}
 
 
 def run(
+    comparison: str,
     dataset: str,
-    models: list[tuple[str, list[str]]],
+    split: str,
+    language: str,
+    models: list[dict[str, Any]],
     reports: list[Path],
     counts: list[Path],
     decoded: list[Path],
     captions: Path,
     photos: Path | None,
     table: Path,
+    latex: Path,
     out: Path,
 ) -> None:
-    """`models` pairs each name with its seeds' runs; the lists of files follow their order."""
-    summaries = [read_json(path) for path in reports]
-    written = [{c["name"]: c["caption"] for c in read_json(path)["captions"]} for path in decoded]
-    if any(list(one) != list(written[0]) for one in written):
+    """The lists of files follow the order of the `models`' runs."""
+    rows = [Row(**one | {"runs": dict(one["runs"])}, cost={}, cells={}) for one in models]
+    runs = [run for row in rows for run in row.runs]
+    results = dict(zip(runs, map(read_json, decoded), strict=True))
+    names, *others = ([one["name"] for one in result["captions"]] for result in results.values())
+    if any(other != names for other in others):
         raise ShowtellError(
-            f"compare.{dataset}: the models skipped different bad images; mend those."
+            f"compare.{comparison}: the models skipped different bad images; mend those."
         )
-    runs = [statistics(dict(np.load(path))) for path in counts]
-    metrics = [name for name in runs[0] if all(name in run for run in runs)]
-    remaining = iter(runs)
-    seeds = {model: list(islice(remaining, len(names))) for model, names in models}
-    costs = (read_json(path).get("cost", {}) for path in decoded)
-    baseline = models[0][0]
-    rows = [
-        {
-            "model": model,
-            "seeds": len(own),
-            "cost": [*islice(costs, len(own))][0],  # noqa: RUF015
-            "cells": {
-                name: _cell(
-                    [r[name] for r in own], [r[name] for r in seeds[baseline]], model != baseline
-                )
-                for name in metrics
-            },
-        }
-        for model, own in seeds.items()
-    ]
-    _write_table(rows, table)
+    scores = {run: statistics(dict(np.load(path))) for run, path in zip(runs, counts, strict=True)}
+    for metric in (name for name in scores[runs[0]] if all(name in s for s in scores.values())):
+        _fill(rows, metric, [[scores[run][metric] for run in row.runs] for row in rows])
+    firsts = [next(iter(row.runs)) for row in rows]
+    for row, first in zip(rows, firsts, strict=True):
+        row.cost = results[first].get("cost", {})
+    about = f"{len(names)} {'test' if split == 'test' else 'validation'} images of {dataset}"
+    write_bytes(table, as_csv(rows).encode())
+    write_bytes(latex, as_latex(rows, comparison, f"Scores on {about}", SIGNIFICANCE).encode())
 
     references = {item["name"]: item["captions"] for item in read_json(captions)["images"]}
-    starts = accumulate((len(names) for _, names in models), initial=0)
-    first_seeds = {model: written[start] for model, start in zip(seeds, starts, strict=False)}
-    paths, names = photo_paths(photos), list(written[0])
+    paths = photo_paths(photos)
     examples = [
         {
-            "name": name,
-            "photo": picture(shown_photo(paths.get(name))),
-            "captions": {model: texts[name] for model, texts in first_seeds.items()},
-            "references": references[name],
+            "name": names[i],
+            "photo": picture(shown_photo(paths[names[i]])) if names[i] in paths else None,
+            "captions": [results[first]["captions"][i]["caption"] for first in firsts],
+            "references": references[names[i]],
         }
-        for name in random.Random(0).sample(names, min(3 * EACH, len(names)))
+        for i in random.Random(0).sample(range(len(names)), min(3 * EACH, len(names)))
     ]
-    warnings = dict.fromkeys(f"{s['model']}: {w}" for s in summaries for w in s["warnings"])
     render(
         "compare.html",
         out,
+        comparison=comparison,
         dataset=dataset,
-        images=len(names),
+        split=split,
+        language=language,
+        about=about,
+        level=SIGNIFICANCE,
         rows=rows,
         examples=examples,
-        warnings=warnings,
+        warnings=_each_once(rows, dict(zip(runs, map(read_json, reports), strict=True))),
     )
 
 
-def _cell(own: list[Statistic], baseline: list[Statistic], tested: bool) -> dict[str, Any]:
-    # An ensemble runs once. For the paired test, that run stands against each seed of the other.
-    runs = math.lcm(len(own), len(baseline))
-    pooled, other = (over_seeds(side * (runs // len(side))) for side in (own, baseline))
-    p = pooled.against(other)["p"] if tested else None
-    significant = p is not None and p < SIGNIFICANCE
-    return {
-        "mean": pooled.value,
-        "sd": float(np.std([one.value for one in own], ddof=1)) if len(own) > 1 else None,
-        "interval": pooled.interval(),
-        "p": p,
-        "mark": ("▲" if pooled.value > other.value else "▼") if significant else "",
-    }
-
-
-def _write_table(rows: list[dict[str, Any]], out: Path) -> None:
-    writer = csv.writer(text := io.StringIO())
-    parts = ("", "_sd", "_low", "_high", "_p")
-    writer.writerow(
-        [
-            "model",
-            "seeds",
-            *(name + part for name in rows[0]["cells"] for part in parts),
-            *COSTS.values(),
-        ]
-    )
+def _fill(rows: list[Row], metric: str, runs: list[list[Statistic]]) -> None:
+    for row, own in zip(rows, runs, strict=True):
+        # An ensemble runs once. In the paired test, that run meets each seed of the other.
+        count = math.lcm(len(own), len(runs[0]))
+        pooled, other = (over_seeds(side * (count // len(side))) for side in (own, runs[0]))
+        p = None if row is rows[0] else pooled.against(other)["p"]
+        sign = int(np.sign(pooled.value - other.value)) * (p is not None and p < SIGNIFICANCE)
+        sd = float(np.std([one.value for one in own], ddof=1)) if len(own) > 1 else None
+        row.cells[metric] = Cell(pooled.value, sd, pooled.interval(), p, sign)
+    best = (min if metric in LOWER_IS_BETTER else max)(row.cells[metric].mean for row in rows)
     for row in rows:
-        cells = row["cells"].values()
-        figures = [x for c in cells for x in (c["mean"], c["sd"], *c["interval"], c["p"])]
-        writer.writerow([row["model"], row["seeds"], *figures, *map(row["cost"].get, COSTS)])
-    write_bytes(out, text.getvalue().encode())
+        row.cells[metric].best = len(rows) > 1 and scaled(row.cells[metric].mean) == scaled(best)
+
+
+def _each_once(rows: list[Row], reports: dict[str, Any]) -> list[str]:
+    """The warnings, each with its models unless it is about all of them."""
+    owners = defaultdict[str, dict[str, None]](dict)
+    for row in rows:
+        for warning in (text for run in row.runs for text in reports[run]["warnings"]):
+            owners[warning][row.title] = None
+    return [text if len(of) == len(rows) else f"{some(of)}: {text}" for text, of in owners.items()]

@@ -1,11 +1,13 @@
 """Beam search over a split."""
 
+from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
 
 import torch
 
 from showtell.cache.costs import with_extraction
+from showtell.config.network_file import load_class
 from showtell.decoding.results import Split
 from showtell.decoding.stored import caption_stored
 from showtell.hardware.devices import claim_device, describe
@@ -23,12 +25,14 @@ def run(
     device: str,
     out: Path,
     attention: Path,
+    networks: Sequence[str] = (),
 ) -> None:
     stores, found = [*map(Store, features)], Store(detections) if detections else None
     # The detector may have seen this split alone.
     about = Split(captions, split, [store.index for store in stores]).about
     every = [*stores, *filter(None, [found])]
-    images, folder = Split(captions, split, [s.index for s in every]), ModelFolder.open(trained)
+    images = Split(captions, split, [store.index for store in every])
+    folder = ModelFolder.open(trained, [*map(load_class, networks)])
     # The page shows the attention of these very captions.
     explain = split == "test" and any(item["captions"] for item in images.items)
     with claim_device(device) as claimed:

@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from showtell.config.data import Dataset
+from showtell.config.model import Own
+from showtell.config.network_file import load_class
+from showtell.datasets.groups import is_file, read_groups
+from showtell.datasets.manifest import find_sources
 from showtell.datasets.objects import read_objects
 from showtell.datasets.words import Vocabulary
+from showtell.io.download import contents
 from showtell.io.files import read_json, write_json
 from showtell.model_folder.folder import ModelFolder, check_same_words
 from showtell.pretrained.locate import locate
@@ -23,6 +29,13 @@ def words(members: dict[str, Path], out: Path) -> None:
     write_json(out, {})
 
 
+def network(settings: Own, out: Path) -> None:
+    from showtell.nets.checks import check_network
+
+    check_network(load_class(settings.source), **settings.options)
+    write_json(out, {})
+
+
 def features(folder: Path, weights: Path, out: Path) -> None:
     """A model that is given, to decode with or to fine-tune, against the extractor that it gets."""
     identity = ExtractorId(**read_json(weights))
@@ -33,11 +46,25 @@ def features(folder: Path, weights: Path, out: Path) -> None:
 
 
 def evidence(
-    split: str, captions: Path, out: Path, judge: Path | None = None, objects: Sequence[str] = ()
+    dataset: str,
+    split: str,
+    captions: Path,
+    out: Path,
+    judge: Path | None = None,
+    objects: Sequence[str] = (),
+    settings: Dataset | None = None,
+    downloads: Sequence[Path] = (),
 ) -> None:
-    """What clipscore and chair will need of a split."""
-    items = [item for item in read_json(captions)["images"] if item["split"] == split]
+    """What clipscore, chair and the scores by group will need of a split."""
+    images = read_json(captions)["images"]
+    items = [item for item in images if item["split"] == split]
     found = {"judge": read_json(judge) if judge else None, "objects": None}
+    if settings:
+        in_column = not is_file(str(settings.groups))
+        files = (
+            find_sources(dataset, settings, contents([*downloads])).captions if in_column else []
+        )
+        found["groups"] = read_groups(settings, files, images, split)
     if objects:
         found["objects"] = read_objects(objects, {item["name"]: item["id"] for item in items})
     if judge:

@@ -35,8 +35,8 @@ def run(
     captions: Path,
     threads: int,
     out: Path,
+    counts: Path,
     per_image: Path | None = None,
-    counts: Path | None = None,
     training_captions: Path | None = None,
     evidence: Path | None = None,
     photos: Path | None = None,
@@ -88,12 +88,14 @@ def run(
         report["warnings"].append(f"A rehearsal, on {len(by_name)} of the set's {whole} images.")
     if domains := scores.by_domain([item["domain"] for item in items]):
         report["domains"] = domains
+    if groups := checked.get("groups"):
+        report["groups"] = scores.by_group([groups[item["name"]] for item in items])
     for warning in report["warnings"]:
         log.warning("warning: %s", warning)
-    if per_image and counts:
+    if per_image:
         each = zip(scores.per_image([item["id"] for item in items]), written, strict=True)
         write_json(per_image, [s | {"log_prob": one["log_prob"]} for s, one in each], indent=0)
-        write_arrays(counts, scores.counts)
+    write_arrays(counts, scores.counts)
     write_json(out, report, indent=1)
 
 
@@ -142,7 +144,7 @@ def _warnings(dataset: str, folder: ModelFolder | None, diagnostics: dict[str, A
     if any(card.settings.scst.epochs and not card.settings.scst.reward_end for card in cards):
         warnings.append(
             "The reward had no end token, as in the authors' code. Captions that break off can "
-            "gain up to 0.04 CIDEr by it: see the share of dangling endings."
+            "gain up to 4 points of CIDEr by it: see the share of dangling endings."
         )
     for split, count in diagnostics["skipped_in_any_split"].items():
         warnings.append(f"{count} missing or broken images of the {split} split were skipped.")

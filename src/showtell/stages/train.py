@@ -1,6 +1,7 @@
 """The two training stages."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,17 @@ import torch
 from showtell.cache.keys import run_key
 from showtell.cache.paths import saved
 from showtell.cache.records import Work
-from showtell.config.model import Model, Scst
+from showtell.config.model import Model, Own, Scst
+from showtell.config.network_file import code_key, load_class, split_source
 from showtell.datasets.words import Vocabulary
 from showtell.errors import ShowtellError
 from showtell.hardware.kernels import for_training
 from showtell.io.files import digest, file_digest, read_json
 from showtell.model_folder.folder import Card, ModelFolder
 from showtell.model_folder.weights import load_net, new_net
-from showtell.nets.protocol import Network
+from showtell.nets.protocol import Trainable
 from showtell.nets.vectors import vector_table
-from showtell.nets.words import FrozenWords, LearnedWords
+from showtell.nets.words import FrozenWords
 from showtell.training import phases
 from showtell.training.batches import Corpus
 from showtell.training.loop import Phase
@@ -48,7 +50,8 @@ def xe(
     out: Path,
 ) -> None:
     corpus, store = Corpus(**read_json(tokens)), Store(features)
-    origin = ModelFolder.open(settings.init_from) if settings.init_from else None
+    classes = [load_class(settings.source)] if settings.source else []
+    origin = ModelFolder.open(settings.init_from, classes) if settings.init_from else None
     network, pinned = settings.network, read_json(vectors) if vectors and not origin else {}
     inputs, seed = _content(corpus, tokens, store), settings.seed
     inputs = run_key("train.xe", **inputs, seed=seed, network=network, train=settings.train)
@@ -60,6 +63,8 @@ def xe(
     elif pinned:
         inputs["word_vectors"] = pinned["vectors_sha256"]
     assert network
+    if isinstance(network, Own) and settings.source:
+        pinned["network_code"] = inputs["code"] = code_key(split_source(settings.source)[0])
     if settings.train.attention_penalty and not network.takes_attention_penalty:
         raise ShowtellError(
             f"init_from: the network of {settings.init_from} takes no train.attention_penalty. "
@@ -78,13 +83,13 @@ def xe(
     for warning in card.unread_rows(store):
         log.warning("warning: %s", warning)
 
-    def begin(claimed: torch.device) -> tuple[Network, Phase, ModelFolder]:
-        folder, table = ModelFolder(out, card, Vocabulary(corpus.words), []), None
+    def begin(claimed: torch.device) -> tuple[Trainable, Phase, ModelFolder]:
+        folder, table = ModelFolder(out, card, Vocabulary(corpus.words), [], classes), None
         if card.vectors_source:
             table = vector_table((origin or folder).word_vectors(), corpus.words)
             folder.card = card.model_copy(update={"vector_width": table.size(1)})
         torch.manual_seed(seed)
-        net = new_net(folder.card, len(corpus.words))
+        net = new_net(folder)
         if isinstance(net.words, FrozenWords) and table is not None:
             net.words.vectors.weight.data.copy_(table)
         if origin:
@@ -100,13 +105,14 @@ def xe(
 
 
 @torch.no_grad()
-def _inherit(net: Network, origin: Network) -> None:
+def _inherit(net: Trainable, origin: Trainable) -> None:
     """Known words come first in the new vocabulary, and so keep their rows."""
     for new, old in zip(net.state_dict().values(), origin.state_dict().values(), strict=True):
-        if new.shape != old.shape and isinstance(net.words, LearnedWords):
+        if new.shape != old.shape and not isinstance(net.words, FrozenWords):
             # Near the mean, a new word is neither favoured nor shunned.
-            new.mul_(0.1).add_(old.mean(0))
-        new[: len(old)] = old
+            grown = [axis for axis in range(new.ndim) if new.size(axis) != old.size(axis)]
+            new.copy_(0.1 * new + old.float().mean(grown, keepdim=True))
+        new[tuple(map(slice, old.shape))] = old
 
 
 def scst(
@@ -120,14 +126,17 @@ def scst(
     device: str,
     save_seconds: float,
     out: Path,
+    networks: Sequence[str] = (),
 ) -> None:
-    corpus, store, folder = Corpus(**read_json(tokens)), Store(features), ModelFolder.open(origin)
+    corpus, store = Corpus(**read_json(tokens)), Store(features)
+    folder = ModelFolder.open(origin, [*map(load_class, networks)])
     inputs, card = _content(corpus, tokens, store), folder.card.with_settings(scst=settings)
     inputs = run_key("train.scst", **inputs, scst=settings, xe=folder.weights_digest())
+    inputs |= {"code": card.network_code} if card.network_code else {}
     search = card.settings.train.beam, card.settings.train.length_penalty or 0
     inputs |= {"validation": search} if search != (settings.beam, 0) else {}
 
-    def begin(claimed: torch.device) -> tuple[Network, Phase, ModelFolder]:
+    def begin(claimed: torch.device) -> tuple[Trainable, Phase, ModelFolder]:
         net = for_training(load_net(folder), claimed)
         torch.manual_seed(card.settings.seed)
         return net, phases.self_critical(net, card, corpus, store), folder

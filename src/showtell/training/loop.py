@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -19,10 +19,13 @@ from showtell.errors import ShowtellError, Stopped
 from showtell.hardware.kernels import for_inference, mixed_precision
 from showtell.io.progress import Progress
 from showtell.io.streams import prefetched
-from showtell.nets.protocol import Network
+from showtell.nets.protocol import Trainable
 from showtell.training.batches import Batcher, Indices
 from showtell.training.objectives import Batch
 from showtell.training.state import read_state, write_state
+
+if TYPE_CHECKING:  # the benchmarks train without tensorboard
+    from showtell.training.events import Events
 
 CHECK_STEPS = 50  # losses are read this seldom, since reading one stalls a GPU
 FALL = 0.97  # of the best epoch's reward, which training should only raise
@@ -45,7 +48,7 @@ class Phase:
     load: Callable[[Indices], Batch]
     optimizer: torch.optim.Optimizer
     rate: Callable[[int], float]
-    validate: Callable[[Network], dict[str, float]]
+    validate: Callable[[Trainable], tuple[dict[str, float], dict[str, str]]]  # and a few captions
     select_by: str
     epochs: int
     patience: int | None
@@ -54,6 +57,7 @@ class Phase:
     clip: float | None = None
     drop_rows: float = 0
     starts_trained: bool = False  # then the weights that it starts from are the ones to beat
+    needs_total: str = ""  # the setting, if any, by which the rate depends on the number of epochs
 
 
 @dataclass
@@ -68,9 +72,17 @@ class Position:
 
 
 class Trainer:
-    def __init__(self, net: Network, phase: Phase, state_file: Path, save_seconds: float) -> None:
+    def __init__(
+        self,
+        net: Trainable,
+        phase: Phase,
+        state_file: Path,
+        save_seconds: float,
+        events: "Events | None" = None,
+    ) -> None:
         self.net, self.phase, self.state_file = net, phase, state_file
-        self.save_seconds = save_seconds
+        self.save_seconds, self.events = save_seconds, events
+        self.shown_name = "reward" if phase.stage == "scst" else "loss"
         self.device = next(net.parameters()).device
         self.averaged = copy.deepcopy(net) if phase.average else net
         self.best: dict[str, Tensor] = {}
@@ -84,10 +96,13 @@ class Trainer:
         phase = self.phase
         if state := read_state(self.state_file):
             self._restore(state)
-        elif phase.starts_trained:
+        if self.events:
+            self.events.start(self.at.step + bool(state))
+        if phase.starts_trained and not state:
             self._validate()
         left = phase.epochs * len(phase.batcher) - self.at.step
-        progress = Progress(phase.stage, left, "steps at most" if phase.patience else "steps")
+        may_stop = (phase.patience or math.inf) < phase.epochs
+        progress = Progress(phase.stage, left, "steps", at_most=may_stop)
         # On a CPU the cores are busy with the network, and one reader keeps up with it.
         readers = torch.get_num_threads() if self.device.type == "cuda" else 1
         with self._saving_on_sigterm():
@@ -135,7 +150,11 @@ class Trainer:
 
     def _read_losses(self) -> None:
         values = torch.stack(self.unread).tolist() if self.unread else []
-        for step, (loss, shown) in enumerate(values, self.at.step - len(values) + 1):
+        steps = dict(enumerate(values, self.at.step - len(values) + 1))
+        if self.events:
+            name, rate = f"train/{self.shown_name}", self.phase.rate
+            self.events.figures({n: {name: v[1], "train/rate": rate(n)} for n, v in steps.items()})
+        for step, (loss, shown) in steps.items():
             if not math.isfinite(loss):
                 raise Diverged(f"the loss became {loss} at step {step}")
             self.at.shown.append(shown)
@@ -153,9 +172,12 @@ class Trainer:
         at, phase = self.at, self.phase
         if not all(p.isfinite().all() for p in self.averaged.parameters()):
             raise Diverged(f"the weights became NaN at step {at.step}")
-        scores = phase.validate(for_inference(copy.deepcopy(self.averaged), self.device))
+        scores, examples = phase.validate(for_inference(copy.deepcopy(self.averaged), self.device))
+        if self.events:
+            self.events.figures({at.step: {f"validation/{k}": v for k, v in scores.items()}})
+            self.events.captions(at.step, examples)
         if at.shown:
-            scores["reward" if phase.stage == "scst" else "loss"] = sum(at.shown) / len(at.shown)
+            scores[self.shown_name] = sum(at.shown) / len(at.shown)
         highest = max((epoch.get("reward", 0) for epoch in at.history), default=0)
         if scores.get("reward", highest) < FALL * highest:
             text = (

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from showtell.config.model import Scst, Train
 from showtell.datasets.words import EOS, SPECIALS, UNK, Vocabulary
 from showtell.metrics.cider import CiderD
-from showtell.nets.protocol import Captions, Images, Network, TeacherForced
+from showtell.nets.protocol import Captions, Images, TeacherForced, Trainable
 from showtell.search.beam import Selector, TopK, beam_search
 from showtell.search.sampling import Sampler
 
@@ -35,7 +35,7 @@ class CrossEntropy(nn.Module):
         super().__init__()
         self.settings = settings
 
-    def forward(self, net: Network, batch: Batch) -> Outcome:
+    def forward(self, net: Trainable, batch: Batch) -> Outcome:
         assert batch.captions
         return self._outcome(net(batch.images, batch.captions), batch.images, batch.captions)[0]
 
@@ -74,7 +74,7 @@ class HardAttention(CrossEntropy):
         super().__init__(settings)
         self.register_buffer("baseline", torch.zeros(()))
 
-    def forward(self, net: Network, batch: Batch) -> Outcome:
+    def forward(self, net: Trainable, batch: Batch) -> Outcome:
         """The batch holds each caption once for each of its N samples."""
         images, captions, settings = batch.images, batch.captions, self.settings
         assert captions
@@ -117,7 +117,7 @@ class SelfCritical(nn.Module):
         counted = ([i for i in ids if i != EOS or self.settings.reward_end] for ids in beam)
         return self.cider.scores([*map(self.vocabulary.decode, counted)], self._references(name))
 
-    def forward(self, net: Network, batch: Batch) -> Outcome:
+    def forward(self, net: Trainable, batch: Batch) -> Outcome:
         device, width = batch.images.mask.device, self.settings.beam
         selector: Selector = TopK()
         if temperature := self.settings.temperature:

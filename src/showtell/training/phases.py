@@ -6,22 +6,24 @@ from functools import partial
 import numpy as np
 
 from showtell.config.model import Train, epoch_count
-from showtell.datasets.words import EOS, Vocabulary
+from showtell.datasets.words import EOS, Vocabulary, join
 from showtell.errors import ShowtellError
 from showtell.io.streams import batched, prefetched
 from showtell.metrics.cider import CiderD
 from showtell.metrics.ngrams import bleu, bleu_counts
 from showtell.model_folder.folder import Card
-from showtell.nets.protocol import Captions, Images, Network, check_steps
+from showtell.nets.protocol import Captions, Images, Trainable, check_steps
 from showtell.search.beam import beam_search, images_at_once
 from showtell.training.batches import Batcher, Corpus, Indices
 from showtell.training.loop import Phase
 from showtell.training.objectives import Batch, CrossEntropy, HardAttention, SelfCritical
-from showtell.training.schedule import learning_rate, make_optimizer
+from showtell.training.schedule import learning_rate, make_optimizer, needs_total
 from showtell.vision.store import Store
 
+EXAMPLES = 5  # of the validation captions, for TensorBoard
 
-def cross_entropy(net: Network, card: Card, corpus: Corpus, store: Store) -> Phase:
+
+def cross_entropy(net: Trainable, card: Card, corpus: Corpus, store: Store) -> Phase:
     settings, hard = card.settings.train, net.hard_attention
     check_steps(net, card.steps("auto"), "text.max_words")
     load = _loader(net, corpus, store, settings.samples if hard else 1)
@@ -45,10 +47,11 @@ def cross_entropy(net: Network, card: Card, corpus: Corpus, store: Store) -> Pha
         clip=settings.clip,
         drop_rows=settings.drop_rows,
         starts_trained=bool(card.settings.init_from),
+        needs_total=needs_total(settings),
     )
 
 
-def self_critical(net: Network, card: Card, corpus: Corpus, store: Store) -> Phase:
+def self_critical(net: Trainable, card: Card, corpus: Corpus, store: Store) -> Phase:
     settings = card.settings.scst
     check_steps(net, steps := card.steps(settings.steps), "scst.steps")
     references = {name: corpus.references[name] for name in corpus.images}
@@ -68,15 +71,18 @@ def self_critical(net: Network, card: Card, corpus: Corpus, store: Store) -> Pha
         precision=settings.precision,
         average=settings.average,
         starts_trained=True,
+        needs_total=needs_total(descent),
     )
 
 
-def _images(net: Network, store: Store, names: list[str]) -> Images:
+def _images(net: Trainable, store: Store, names: list[str]) -> Images:
     images = Images.pad(store.read_batch(names, net.rows))
     return images.to(next(net.parameters()).device)
 
 
-def _loader(net: Network, corpus: Corpus, store: Store, copies: int) -> Callable[[Indices], Batch]:
+def _loader(
+    net: Trainable, corpus: Corpus, store: Store, copies: int
+) -> Callable[[Indices], Batch]:
     """Reads a step's features from disk, with each of its captions `copies` times."""
     _present(corpus.images, store, "train")
 
@@ -97,13 +103,13 @@ def _present(names: list[str], store: Store, split: str) -> list[str]:
 
 def _validator(
     corpus: Corpus, store: Store, settings: Train, steps: int, with_bleu: bool = False
-) -> Callable[[Network], dict[str, float]]:
+) -> Callable[[Trainable], tuple[dict[str, float], dict[str, str]]]:
     names, vocabulary = _present(corpus.validation, store, "val"), Vocabulary(corpus.words)
     references = [[reference.split() for reference in corpus.references[name]] for name in names]
     cider, penalty = CiderD(references), settings.length_penalty or 0
     search = partial(beam_search, beam=settings.beam, steps=steps, length_penalty=penalty)
 
-    def validate(net: Network) -> dict[str, float]:
+    def validate(net: Trainable) -> tuple[dict[str, float], dict[str, str]]:
         captions = []
         device = next(net.parameters()).device
         batches = batched(names, images_at_once(device, settings.beam))
@@ -115,6 +121,6 @@ def _validator(
         if with_bleu:
             counts = np.sum([bleu_counts(" ".join(c), [*map(" ".join, r)]) for c, r in pairs], 0)
             scores["bleu"] = float(bleu(counts, 4, penalty=False))
-        return scores
+        return scores, dict(zip(names, map(join, captions[:EXAMPLES]), strict=False))
 
     return validate

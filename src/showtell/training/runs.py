@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from showtell.cache.paths import EVENTS
 from showtell.cache.records import CLAIMS, Work
 from showtell.errors import ShowtellError, some
 from showtell.hardware.devices import claim_device
@@ -14,8 +15,11 @@ from showtell.io.files import DRAFTS, digest, publish, read_json, remove, write_
 from showtell.io.locks import locked
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.weights import serialize
-from showtell.nets.protocol import Network
+from showtell.nets.protocol import Trainable
+from showtell.training.events import Events
 from showtell.training.loop import Diverged, Phase, Trainer
+
+FINISHED = "finished.pt"  # a run's last state, which one of more epochs can go on from
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +30,7 @@ def train_once(
     name: str,
     fine_tuning: bool,
     inputs: dict[str, Any],
-    begin: Callable[[torch.device], tuple[Network, Phase, ModelFolder]],
+    begin: Callable[[torch.device], tuple[Trainable, Phase, ModelFolder]],
     device: str,
     save_seconds: float,
 ) -> ModelFolder:
@@ -41,13 +45,14 @@ def train_once(
             return ModelFolder.open(model)
         if stopped.exists():
             raise ShowtellError(f"{read_json(stopped)} To try again as it is, delete {stopped}.")
-        log.info("training in %s", run)
+        log.info("%s: training in %s", name, run)
         write_json(run / "inputs.json", inputs, indent=1)
-        if not (state.exists() or work.forced):
+        net, phase, folder = begin(claimed)
+        if not (state.exists() or work.forced or _extends_another(run, phase, state)):
             _say_what_changed(run, name, fine_tuning)
         (run / f"for-{name}").touch()
-        net, phase, folder = begin(claimed)
-        trainer = Trainer(net, phase, state, save_seconds)
+        events = Events(EVENTS / f"{runs.parent.name}_{name}" / f"{phase.stage}-{run.name[:8]}")
+        trainer = Trainer(net, phase, state, save_seconds, events)
         try:
             trainer.run()
         except Diverged as error:
@@ -60,9 +65,33 @@ def train_once(
             raise ShowtellError(message) from None
         folder.history = [*folder.history, *trainer.at.history]
         folder.save(model, serialize(trainer.best))
+        if not phase.needs_total:
+            publish(state, run / FINISHED)
         for path in [*run.glob("state*.pt"), *run.glob(DRAFTS)]:
             remove(path)
         return ModelFolder.open(model)
+
+
+def _extends_another(run: Path, phase: Phase, state: Path) -> bool:
+    """Take over the last state of the longest finished run that only had fewer epochs."""
+    section, inputs = "scst" if phase.stage == "scst" else "train", read_json(run / "inputs.json")
+    shorter = {}
+    for history in run.parent.glob("*/model/history.json"):
+        if (file := history.parents[1] / "inputs.json").exists():
+            epochs = read_json(history)[-1]["epoch"]
+            if [*_differences(read_json(file), inputs)] == [f"{section}.epochs"]:
+                shorter |= {epochs: file.parent} if epochs <= phase.epochs else {}
+    if not shorter:
+        return False
+    kept = [epochs for epochs, other in shorter.items() if (other / FINISHED).exists()]
+    if phase.needs_total or not kept:
+        why = f"under `{phase.needs_total}` every step's rate depends on the number of epochs"
+        why = why if phase.needs_total else "its last state was not kept"
+        log.info("the finished run of %d epochs cannot go on: %s", max(shorter), why)
+        return False
+    log.info("the finished run of %d epochs, %s, is taken further", max(kept), shorter[max(kept)])
+    publish(shorter[max(kept)] / FINISHED, state)
+    return True
 
 
 def _is_whole(model: Path) -> bool:

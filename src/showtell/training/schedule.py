@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from showtell.config.model import Train
-from showtell.nets.protocol import Network
+from showtell.nets.protocol import Trainable
 
 
 def learning_rate(settings: Train, total: int, width: int) -> Callable[[int], float]:
@@ -23,7 +23,14 @@ def learning_rate(settings: Train, total: int, width: int) -> Callable[[int], fl
     return rate
 
 
-def make_optimizer(net: Network, settings: Train) -> torch.optim.Optimizer:
+def needs_total(settings: Train) -> str:
+    """The setting, if any, by which each step's rate depends on how many there will be."""
+    if settings.schedule == "cosine":
+        return "schedule: cosine"
+    return "warmup: auto" if settings.warmup == "auto" else ""
+
+
+def make_optimizer(net: Trainable, settings: Train) -> torch.optim.Optimizer:
     trained = [p for p in net.parameters() if p.requires_grad and p.numel()]
     groups = [
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},

@@ -1,0 +1,37 @@
+"""Another system's captions, in the file that every model leaves its own in."""
+
+import logging
+from pathlib import Path
+
+from showtell.datasets.columns import Request
+from showtell.datasets.pairing import of_items, read_predictions
+from showtell.decoding.results import Split
+from showtell.errors import ShowtellError, listing, some
+from showtell.io.files import file_digest, read_json, write_json
+
+log = logging.getLogger(__name__)
+
+
+def read(dataset: str, split: str, file: str, captions: Path, out: Path) -> None:
+    """Before any training. The file may hold other splits' images too."""
+    manifest, path = read_json(captions), Path(file).expanduser()
+    request = Request(predictions=True, caption_option="the headings `image_id` and `caption`")
+    part = "limited_from" in manifest
+    found, records = read_predictions(path, of_items(manifest["images"]), request, of_more=part)
+    names = [item["name"] for item in manifest["images"] if item["split"] == split]
+    if lacking := [name for name in names if name not in found]:
+        raise ShowtellError(
+            f"{file}: it has no caption for {len(lacking)} of the {len(names)} images in "
+            f"{dataset}'s {split} split: {some(lacking, 4)}. Give it one for each."
+        )
+    if records.warnings:
+        log.warning(listing("warning", records.warnings))
+    about = {"file": file, "sha256": file_digest(path)}
+    write_json(out, {"captions": {name: found[name] for name in names}, "about": about})
+
+
+def run(split: str, read: Path, captions: Path, out: Path, attention: Path) -> None:
+    given = read_json(read)
+    images = Split(captions, split, [])
+    written = [{"caption": given["captions"][name]} for name in images.names]
+    images.write(written, out, attention, facts={"predictions": given["about"]})

@@ -12,7 +12,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt $(TORCH:%=.venv/torch-%)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[test,lint]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[fast,test,lint]'
 	touch $@
 
 .venv/torch-%: constraints.txt
@@ -39,7 +39,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python benchmarks/speed.py --device $(DEVICE)
+	$(BIN)/python benchmarks/speed.py --device $(DEVICE) $(ROWS)
 
 # What a bare GPU machine lacks, for its Python. Make it where there is a network, and take it along.
 KIT_PYTHON ?= 3.12

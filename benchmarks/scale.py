@@ -21,7 +21,7 @@ REPORT = "reports/made-up_quick.json"
 NETWORK = {"width": 32, "heads": 2, "feedforward": 32, "encoder_layers": 1, "decoder_layers": 1}
 
 
-def make_up(folder: Path, images: int) -> None:
+def make_up(folder: Path, images: int, with_rows: bool = True) -> None:
     rng = np.random.default_rng(0)
     folder.mkdir(parents=True)
     with (
@@ -29,9 +29,10 @@ def make_up(folder: Path, images: int) -> None:
         (folder / "captions.csv").open("w") as table,
     ):
         for image in range(images):
-            file[f"{image}_features"] = rng.random((17, 384), np.float32).astype(np.float16)
+            if with_rows:
+                file[f"{image}_features"] = rng.random((17, 384), np.float32).astype(np.float16)
             for length in rng.integers(8, 14, 5):
-                words = " ".join(f"w{word}x" for word in rng.zipf(1.3, length) % 500)
+                words = " ".join(f"w{word}x" for word in (rng.zipf(1.3, length) % 500).tolist())
                 table.write(f"{image}.jpg,{words}\n")
     quick = {"base": "m2-small", "extractor": "made-up", "network": NETWORK, "scst": {"epochs": 0}}
     settings = {

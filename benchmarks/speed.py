@@ -3,6 +3,8 @@
 Words choose the rows whose names hold them. It runs from the source tree, installed or not.
 """
 
+# ruff: noqa: E402
+
 import argparse
 import json
 import math
@@ -17,6 +19,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "src"))
 
+from showtell.hardware.machine import keep_freed_memory, tune_process
+
+tune_process()  # as every command does, before torch loads
+
+import peers
 import torch
 import workloads as w
 from torch.utils.flop_counter import FlopCounterMode
@@ -24,24 +31,37 @@ from torch.utils.flop_counter import FlopCounterMode
 from showtell.errors import exit_on_error
 from showtell.hardware.devices import describe, pick_device
 from showtell.hardware.kernels import for_inference, has_bfloat16
-from showtell.hardware.machine import keep_freed_memory
+from showtell.io.files import cache_folder
 from showtell.io.streams import prefetched
 
-PHOTOS = 16
+BACKBONES = {"vgg19": 16, "dinov2-small": 64, "siglip-base": 16}  # and the photos that each reads
 ROWS = {
     "M2 beam 5, 10 images, 20 steps": partial(w.search, "m2", 10),
+    **{f"transformer beam 5, {n} images": partial(w.search, "transformer", n) for n in (10, 50)},
     "M2 XE step, 50 captions": partial(w.training_step, "m2", "xe"),
     "M2 SCST step, 10 images": partial(w.training_step, "m2", "scst"),
     "soft step, 64 captions": partial(w.training_step, "soft", "xe"),
     "soft beam 5, 100 images, 20 steps": partial(w.search, "soft", 100),
-    f"vgg19, {PHOTOS} JPEGs to store": partial(w.extraction, "vgg19", PHOTOS),
-    f"dinov2-small, {2 * PHOTOS} JPEGs to store": partial(w.extraction, "dinov2-small", 2 * PHOTOS),
+    **{f"{b}, {n} JPEGs to store": partial(w.extraction, b, n) for b, n in BACKBONES.items()},
 }
-PEERS = {
-    "M2 beam 5": ("transformers' generate", w.generate),
-    "vgg19": ("an eager loop", partial(w.eager_extraction, "vgg19", PHOTOS)),
-    "dinov2": ("an eager loop", partial(w.eager_extraction, "dinov2-small", 2 * PHOTOS)),
-}
+
+
+def peers_of(row: str, precision: str, device: torch.device) -> dict[str, tuple]:
+    """By name: how each sets up this row's work, and the precision that it is given."""
+    work, name = ROWS[row], ROWS[row].args[0]
+    if work.func is w.search and name == "m2":
+        return {"the authors' code": (peers.authors, "float32")}
+    if name == "transformer":
+        own = precision.replace("bfloat16", "int8")
+        return {f"CTranslate2 {own}": (partial(peers.ctranslate2, work.args[1]), own)}
+    if work.func is not w.extraction:
+        return {}
+    if name == "vgg19" or device.type == "cuda":
+        return {"an eager loop": (partial(peers.eager, *work.args), "float32")}
+    found = {f"OpenVINO {precision}": (partial(peers.openvino, *work.args), precision)}
+    if precision == "float32":  # it has no bfloat16 for a CPU
+        found["ONNX Runtime"] = partial(peers.onnxruntime, *work.args), precision
+    return found
 
 
 def median_seconds(work: w.Work, device: torch.device, budget: float = 3.0) -> float:
@@ -79,7 +99,7 @@ def gigaflops(row: str, device: torch.device) -> float:
     return counter.get_total_flops() / 1e9
 
 
-def measure(row: str, device: torch.device, precision: str) -> dict[str, float]:
+def measure(row: str, precision: str, device: torch.device) -> dict[str, float]:
     keep_freed_memory()
     seconds = median_seconds(ROWS[row](device, precision), device)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
@@ -90,6 +110,27 @@ def measure(row: str, device: torch.device, precision: str) -> dict[str, float]:
         "peak": torch.cuda.max_memory_allocated() if device.type == "cuda" else peak,
     }
     return found | ({"gigaflops": gigaflops(row, device)} if precision == "float32" else {})
+
+
+def peer_seconds(row: str, precision: str, peer: str, device: torch.device) -> float | str:
+    set_up, own = peers_of(row, precision, device)[peer]
+    try:
+        return median_seconds(set_up(device, own), device)
+    except ImportError as error:
+        return str(error)
+
+
+def mean_step(device: torch.device) -> float:
+    """A mean, since it is the rare long wait that costs."""
+    keep_freed_memory()
+    step, count = w.training_step("m2-small", "xe", device, "auto"), 0
+    for _ in range(4):
+        step()
+    began = time.perf_counter()
+    while (taken := time.perf_counter() - began) < 5:
+        step()
+        count += 1
+    return taken / count
 
 
 def waiting_share(name: str, device: torch.device) -> float:
@@ -110,20 +151,22 @@ def main() -> None:
     parser.add_argument("words", nargs="*")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--minutes", type=float, default=math.inf, help="start no row after this")
-    parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--one", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
     device = pick_device(options.device)
     if options.one:
-        row, precision = options.one
-        if precision == "peer":
-            print(median_seconds(PEERS[row][1](device, "float32"), device))
-        else:
-            print(json.dumps(measure(row, device, precision)))
+        kind, *given = options.one
+        one = {"ours": measure, "peer": peer_seconds, "step": mean_step}[kind]
+        print(json.dumps(one(*given, device=device)))
         return
+    # Of the user's cache only the jars are read: no converted model, and no parse.
+    os.environ.setdefault("SHOWTELL_CORENLP", str(cache_folder() / "spice"))
+    os.environ["SHOWTELL_CACHE"] = w.SCRATCH.name
 
-    def in_a_process(*one: str):
+    def in_a_process(*one: str, variables: dict[str, str] | None = None):
         command = [sys.executable, __file__, "--device", options.device, "--one", *one]
-        return json.loads(subprocess.check_output(command))
+        printed = subprocess.check_output(command, env=os.environ | (variables or {}))
+        return json.loads(printed.splitlines()[-1])
 
     deadline = time.monotonic() + 60 * options.minutes
 
@@ -138,16 +181,36 @@ def main() -> None:
     print("matrix product:", ", ".join(f"{rate:.0f} GFLOP/s in {p}" for p, rate in rates.items()))
     print(f"{'work':36}{'precision':10}{'seconds':>8}{'of rate':>9}{'peak GB':>9}  against")
     for row in filter(chosen, ROWS):
-        peer = next((key for key in PEERS if row.startswith(key)), None)
-        peer_seconds, flops = peer and in_a_process(peer, "peer"), 0.0
+        flops, theirs = 0.0, {}
         for precision, rate in rates.items():
-            found = in_a_process(row, precision)
+            found = in_a_process("ours", row, precision)
             seconds, flops = found["seconds"], found.get("gigaflops", flops)
-            share, peak = flops / seconds / rate, found["peak"] / 1e9
+            share, peak, against = flops / seconds / rate, found["peak"] / 1e9, []
+            for peer in peers_of(row, precision, device):
+                theirs[peer] = taken = theirs.get(peer) or in_a_process(
+                    "peer", row, precision, peer
+                )
+                skipped = isinstance(taken, str)
+                against.append(
+                    f"{peer} skipped: {taken}"
+                    if skipped
+                    else f"{taken / seconds:.2f}× {peer} ({taken:.2f} s)"
+                )
             line = f"{row:36}{precision:10}{seconds:8.3f}{share:9.0%}{peak:9.2f}"
-            if peer:
-                line += f"  {peer_seconds / seconds:.1f}× {PEERS[peer][0]} ({peer_seconds:.2f} s)"
-            print(line, flush=True)
+            print(f"{line}  {'; '.join(against)}", flush=True)
+    if device.type == "cpu":
+        import commands
+
+        for name, row in {
+            "training beside a busy process": lambda: commands.beside_a_busy_process(
+                lambda variables: in_a_process("step", variables=variables)
+            ),
+            "caption, one photo": commands.first_caption,
+            "planning after an edit, 80,000": commands.planning,
+            "Flickr8k m2-small, photos to report": commands.whole_run,
+        }.items():
+            if chosen(name):
+                print(f"{name:36}{row()}", flush=True)
     for name in ("m2", "soft") if chosen("waiting") else ():
         print(f"waiting for data, {name}: {waiting_share(name, device):.2%} of a step")
 

@@ -16,24 +16,23 @@ from showtell.config.data import Extractor
 from showtell.datasets.words import EOS, SPECIALS, UNK
 from showtell.hardware.kernels import for_inference, for_training
 from showtell.io.files import write_json
-from showtell.io.streams import batched, prefetched
+from showtell.io.streams import prefetched
 from showtell.model_folder.folder import Card
 from showtell.nets.build import build_net
 from showtell.nets.protocol import Images, Trainable
-from showtell.pretrained.load import from_transformers
 from showtell.search.beam import TopK, beam_search
 from showtell.training import phases
 from showtell.training.batches import Corpus, length_buckets
 from showtell.training.loop import Trainer
 from showtell.vision.grids import Grid
-from showtell.vision.identity import ExtractorId, preprocessing
+from showtell.vision.identity import ExtractorId
 from showtell.vision.photos import load_photo
 from showtell.vision.row_cache import RowCache
 from showtell.vision.store import Store, write_store
 
 Work = Callable[[], object]
 WORDS = 10_201
-ROWS = {"m2": (50, 2048), "soft": (196, 512)}
+ROWS = {"m2": (50, 2048), "transformer": (50, 2048), "soft": (196, 512), "m2-small": (17, 384)}
 TUTORIAL = {"network": {"lstm": 512}}  # sgrvinod's sizes
 SCRATCH = tempfile.TemporaryDirectory()
 
@@ -58,21 +57,6 @@ def search(name: str, count: int, device: torch.device, precision: str) -> Work:
     images = Images.pad(features(name, count)).to(device)
     options = {"count": count, "device": device, "beam": 5, "steps": 20}
     return lambda: beam_search(net, images, selector=TopK([UNK, EOS]), **options)
-
-
-def generate(device: torch.device, precision: str) -> Work:
-    """transformers' beam search, on a BART of M2's width, depth and vocabulary."""
-    from transformers import BartConfig, BartForConditionalGeneration
-
-    sizes = {"layers": 3, "attention_heads": 8, "ffn_dim": 2048}
-    sizes = {
-        f"{side}_{key}": size for key, size in sizes.items() for side in ("encoder", "decoder")
-    }
-    model = BartForConditionalGeneration(BartConfig(vocab_size=WORDS, d_model=512, **sizes))
-    model, stem = model.to(device).eval(), torch.nn.Linear(2048, 512, device=device)
-    rows = torch.from_numpy(features("m2", 10)).float().to(device)
-    options = {"num_beams": 5, "min_new_tokens": 20, "max_new_tokens": 20}
-    return torch.no_grad()(lambda: model.generate(inputs_embeds=stem(rows), **options))
 
 
 def made_up_corpus(images: int) -> Corpus:
@@ -124,11 +108,17 @@ def photos(count: int) -> list[Path]:
 
 def weights_of(name: str) -> Path:
     """Random ones: speed does not depend on the values, and a GPU machine may have no network."""
+    torch.manual_seed(0)
     if name != "vgg19":
-        from transformers import Dinov2Config, Dinov2Model
+        import transformers as t
 
-        config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518, patch_size=14)
-        Dinov2Model(config).save_pretrained(path := Path(SCRATCH.name, name))
+        t.logging.disable_progress_bar()
+        if name == "dinov2-small":
+            sizes = {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518}
+            model = t.Dinov2Model(t.Dinov2Config(patch_size=14, **sizes))
+        else:  # its text tower is not run
+            model = t.SiglipModel(t.SiglipConfig(text_config={"num_hidden_layers": 1}))
+        model.save_pretrained(path := Path(SCRATCH.name, name))
         write_json(
             path / "preprocessor_config.json", {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
         )
@@ -154,32 +144,5 @@ def extraction(name: str, count: int, device: torch.device, precision: str) -> W
             taken = dict(crops.take(paths))
             rows.add(zip(taken, grid([*taken.values()]), strict=True))
             rows.gather({n: n for n in paths}, ExtractorId(), Path(folder, "store.h5"))
-
-    return work
-
-
-def eager_extraction(name: str, count: int, device: torch.device, precision: str) -> Work:
-    """The loop that one would write first: batches of 16 through the library's own model."""
-    import h5py
-    from torchvision import models, transforms
-
-    weights, paths, vgg = weights_of(name), photos(count), name == "vgg19"
-    layers = models.vgg.make_layers(models.vgg.cfgs["E"])[:36]
-    model = layers if vgg else from_transformers("AutoModel", weights)
-    model, own = model.to(device).eval(), preprocessing(weights)
-    resize = transforms.Resize(256 if vgg else (224, 224), transforms.InterpolationMode.BICUBIC)
-    normalise = transforms.Normalize(own["mean"], own["std"])
-    prepare = transforms.Compose(
-        [resize, transforms.CenterCrop(224), transforms.ToTensor(), normalise]
-    )
-
-    @torch.no_grad()
-    def work() -> None:
-        with h5py.File(Path(SCRATCH.name, "eager.h5"), "w") as file:
-            for batch in batched(paths, 16):
-                output = model(
-                    torch.stack([prepare(Image.open(path)) for path in batch]).to(device)
-                )
-                file[batch[0].stem] = (output if vgg else output[0][:, :17]).half().cpu().numpy()
 
     return work

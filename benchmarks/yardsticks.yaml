@@ -25,7 +25,6 @@ datasets:
   coco-taught: {base: coco-val, train_on: taught}
 
 extractors:
-  dinov2-small: {precision: bfloat16}
   siglip-base: {precision: bfloat16}
 
 models:
@@ -35,15 +34,14 @@ models:
     begin: A
     decode: {precision: bfloat16}
   nearest: {extractor: siglip-fine}
-  dinov2-beam: {base: m2-best-dinov2, decode: {beam: 5, consensus: 0}}
   student:
-    base: m2-small
-    extractor: dinov2-fine
-    init_from: models/flickr8k_m2-best-dinov2
-    train: {drop_rows: 0.6, rate: 5.0e-4, epochs: 20, batch: 20}
-    scst: {epochs: 0}
+    base: m2-best
+    init_from: models/flickr8k_m2-best
+    train: {rate: 5.0e-4, epochs: 12, batch: 20}
+  student-beam: {base: student, decode: {beam: 5, consensus: 0, precision: bfloat16}}
+  untaught-beam: {base: m2-best, decode: {beam: 5, consensus: 0, precision: bfloat16}}
 
 compare:
   flickr8k-part: {models: [smol, nearest, m2-best]}
   ucm-part: {models: [smol, nearest, m2-best]}
-  coco-val: {models: [smol, nearest, m2-siglip, m2-best, m2-best-dinov2]}
+  coco-val: {models: [smol, nearest, m2-siglip, m2-best]}

@@ -13,4 +13,3 @@ dependencies:
   - safetensors
   - setuptools<81  # detectron2's model zoo imports pkg_resources
   - spacy  # for `showtell caption --must-say`
-  - tqdm

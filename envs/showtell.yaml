@@ -28,5 +28,4 @@ dependencies:
       - timm>=1.0.20
       - torch>=2.9,<2.15
       - torchvision>=0.24,<0.30
-      - tqdm>=4.66
       - transformers>=5,<6

@@ -310,3 +310,19 @@ def test_published_scores(data, java, cli, predictions):
         by_domain = {name: metrics["CIDEr"] for name, metrics in report["domains"].items()}
         published = {"in-domain": 0.611, "near-domain": 0.643, "out-domain": 0.650}
         assert by_domain == pytest.approx(published, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_spice_keeps_its_parses_and_outlives_their_damage(java, monkeypatch, tmp_path):
+    monkeypatch.setenv("SHOWTELL_CORENLP", str(spice.spice_jars()[0].parent))
+    monkeypatch.setenv("SHOWTELL_CACHE", str(tmp_path))
+
+    def scored(*captions):
+        return spice.spice_counts(captions, [["a blue car"], ["a dog"]], 1)[0][:, 0].tolist()
+
+    assert scored("a red car", "a dog") == [0.5, 1]
+    (kept,) = (tmp_path / "spice/parses").iterdir()
+    assert b"a blue car" in kept.read_bytes()
+    assert scored("a blue car", "a red car") == [1, 0]
+    kept.write_bytes(b"x" * 9999)
+    assert scored("a red car", "a dog") == [0.5, 1]

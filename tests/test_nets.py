@@ -8,7 +8,7 @@ from torch import nn
 from showtell.config.catalog import Catalog
 from showtell.datasets.words import BOS, EOS
 from showtell.hardware.devices import CPU
-from showtell.hardware.kernels import for_inference, for_training
+from showtell.hardware.kernels import additive_energy, for_inference, for_training
 from showtell.nets.build import build_net
 from showtell.nets.protocol import Captions, Images
 
@@ -126,3 +126,11 @@ def test_fast_dropout_drops_its_share_and_keeps_the_mean(rate):
         (dropped == 0).float().mean(0), torch.full((4,), rate), atol=0.006, rtol=0
     )
     assert dropped.mean() == pytest.approx(1, abs=0.006)
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_the_fast_energy_gives_the_papers_attention(scale):
+    keys, query, u = scale * torch.randn(7, 196, 512), torch.randn(7, 2, 512), torch.randn(512) / 20
+    expected = (torch.tanh(keys[:, None].double() + query[:, :, None]) @ u.double()).softmax(-1)
+    found = additive_energy(keys, query, u).softmax(-1)
+    torch.testing.assert_close(found.double(), expected, rtol=1e-4, atol=0)

@@ -126,6 +126,17 @@ def test_self_critical_gradient_is_the_papers(name):
     torch.testing.assert_close(found, gradient(expected, net), atol=1e-5, rtol=1e-3)
 
 
+def test_drawn_captions_give_the_gradient_of_the_expected_reward():
+    """Captions of one word, so that the expectation is a short sum."""
+    net, images, words = without_dropout(tiny_net("m2")), random_images(), range(4, len(VOCABULARY))
+    objective = SelfCritical(Scst(beam=1000, temperature=2), 1, VOCABULARY, REFERENCES)
+    found = gradient(objective(net, Batch(list("xyz"), images, None)).loss, net)
+    first = net.step(net.start(images), torch.full((3, 1), BOS)).log_probs[:, 0, 4:]
+    rewards = torch.tensor([objective.rewards(image, [[w] for w in words]) for image in "xyz"])
+    expected = gradient(-((first / 2).softmax(1) * rewards).sum() / 3 / 20, net)
+    assert (found - expected).norm() < 0.15 * expected.norm()
+
+
 def test_the_references_loss_joins_the_self_critical_one_by_its_weight():
     net, images = without_dropout(tiny_net("m2")), random_images()
     references = [[4, 5, EOS], [6, EOS], [7, EOS]]

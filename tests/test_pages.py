@@ -114,7 +114,8 @@ class Page:
     def is_uncovered(self, element):
         """Whether both its ends show, without scrolling sideways."""
         script = """const e = arguments[0], r = e.getBoundingClientRect(), y = r.top + r.height / 2;
-            return [r.left + 3, r.right - 3].every(x => e.contains(document.elementFromPoint(x, y)))"""
+            const shows = x => e.contains(document.elementFromPoint(x, y));
+            return shows(r.left + 3) && shows(r.right - 3)"""
         return self.js(script, element)
 
     def focus(self, element):

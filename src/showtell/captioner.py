@@ -37,7 +37,7 @@ class Captioner:
         precision: str = "float32",
         network: type | Sequence[type] | None = None,
     ) -> "Captioner":
-        """`device` is auto, cpu, cuda or cuda:N; `precision` is float32, bfloat16 or int8.
+        """`device` is auto, cpu, cuda or cuda:N; `precision` is float32 or bfloat16.
 
         A model of your own network needs its class as `network`; an ensemble, each member's.
         """

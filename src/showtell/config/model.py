@@ -243,7 +243,7 @@ class Decode(Section):
     glimpse: Literal["expectation", "argmax", "sample"] = "expectation"
     """Where hard attention looks."""
     precision: Precision = "float32"
-    """Of the pipeline's decoding."""
+    """Of the pipeline's decoding. See [what it costs](performance.md#bfloat16)."""
     constraints: Constraints | None = None
     """Force detected objects into the caption."""
     consensus: Annotated[int, Field(ge=0, le=MAX_BEAM)] = 0

@@ -25,16 +25,18 @@ _STARTS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]"])')
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Python's collector would take half the time, walking rows that are all still needed."""
+    was_on = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.enable()
+        if was_on:
+            gc.enable()
 
 
-@_collector_paused()
+@collector_paused()
 def read_captions(paths: Iterable[str | Path], request: Request = Request()) -> Records:  # noqa: B008
     """Everything in these files. What is wrong with any of them is in `problems`."""
     records, files = Records(), caption_files(paths)

@@ -194,7 +194,7 @@ def locate_photos(manifest: Manifest, settings: Dataset, downloaded: Sequence[st
     """Find a published set's photos at any depth. Copies of one photo are not ambiguous."""
     paths = {} if settings.images else list_photos(photo_folders(settings, downloaded))
     finder = Finder(paths)
-    for item in manifest.items:
+    for item in manifest.items if paths else ():
         found = _find(finder, item.name, manifest.records.images[item.name])
         found = found or finder.find(Path(item.name).name)
         if any(not filecmp.cmp(paths[found[0]], paths[other]) for other in found[1:]):

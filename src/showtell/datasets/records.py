@@ -76,12 +76,14 @@ class Records:
         flags = [flag for flag in _FLAGS if flag in table.headings]
         names: dict[str, list[str]] = {}  # with the latest list of captions that each had
         naming, by_place = {choice.image, choice.id, choice.split}, dict[str, str]()
-        found, flagged = [], 0
+        found, flagged, last = [], 0, None
+        keys = (choice.image, choice.id, choice.split, choice.url)
         for row in table.rows:
             place, cells, listed, about = row
             if about and naming.isdisjoint(cells):
-                image = by_place[about.place]
-            else:
+                image, last = by_place[about.place], None
+            elif (said := (*map(cells.get, keys), about, listed)) != last:  # else the same image
+                last = None if listed or table.format == "Parquet" else said
                 whole = Row(place, about.cells | cells) if about else row
                 image = by_place[place] = self._image_of(whole, choice, folder, table.format)
                 names.setdefault(image, [])

@@ -52,7 +52,7 @@ def tabulate(lines: list[Line], table: Table, request: Request, delimiter: str =
         headings.append(f"{heading} {number}".strip() if heading in ("", *headings) else heading)
 
     def row(number: int, cells: list[str]) -> Row:
-        padded = cells + [""] * len(headings)
+        padded = cells if len(cells) >= len(headings) else cells + [""] * len(headings)
         return Row(f"{table.source}, line {number}", dict(zip(headings, padded, strict=False)))
 
     # How a row is mended depends on where its name and its caption stand.
@@ -111,6 +111,8 @@ def _unglue(cells: list[str]) -> list[str]:
 
 
 def _is_comment(cells: list[str]) -> bool:
+    if cells[0][:1].isalnum():
+        return False
     if not any(re.search(r"[^\s`=*_-]", cell) for cell in cells):  # a rule or a fence
         return True
     return cells[0].startswith("# ") and not (is_header(cells) or any(map(_is_name, cells)))
@@ -121,9 +123,14 @@ def _mend(lines: list[Line], width: int, image: int, joiner: str, table: Table) 
     names = [_unglue(line.cells)[image:][:1] for line in lines[:SAMPLE]]
     by_file = mostly(name and is_file_or_url(name[0].strip()) for name in names)
     whole: list[Line] = []
-    last = 0
-    for number, cells in lines:
-        place, follows, last = f"{table.source}, line {number}", number == last + 1, number
+    last, known = 0, None
+    for line in lines:
+        number, cells = line
+        follows, last = number == last + 1, number
+        if len(cells) == width and cells[image] == known:  # most lines, which need nothing
+            whole.append(line)
+            continue
+        place = f"{table.source}, line {number}"
         cells = _unglue(cells) if image == 0 else cells
         name = cells[image].strip() if image < len(cells) else ""
         if cells[0].startswith("# ") and not _is_name(name):
@@ -149,4 +156,5 @@ def _mend(lines: list[Line], width: int, image: int, joiner: str, table: Table) 
         page = URL.fullmatch(name) and not FILE.fullmatch(name)  # its # may say which photo
         cells[image] = name if page else re.sub(r"(#\w+)+$", "", name)
         whole.append(Line(number, cells))
+        known = name if cells[image] == name and FILE.fullmatch(name) else None
     return whole

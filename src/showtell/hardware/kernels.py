@@ -14,6 +14,7 @@ from showtell.hardware.devices import describe
 
 M = TypeVar("M")  # a torch module, which a protocol cannot say that it is
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+CACHED_FLOATS = 1 << 19
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,13 @@ def attend(
         # which 24 regions and 40 memory slots make.
         with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
             return nn.functional.scaled_dot_product_attention(query, key, value, mask)
-    if query.is_cuda or not query.requires_grad:
+    if query.is_cuda or (causal and not query.requires_grad):
         return nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal)
+    if not query.requires_grad:  # at these lengths up to three times as fast as the fused kernel
+        energy = (query * query.size(-1) ** -0.5) @ key.mT
+        if mask is not None:
+            energy += torch.where(mask, 0.0, -torch.inf).to(energy.dtype)
+        return energy.softmax(-1) @ value
     # On a CPU the fused kernel's backward pass is slow at these lengths, above all in bfloat16.
     with torch.autocast("cpu", enabled=False):
         energy = query.float() @ key.float().mT * query.size(-1) ** -0.5
@@ -51,7 +57,20 @@ def attend(
         return (energy.softmax(-1) @ value.float()).to(value.dtype)
 
 
-def _prefers_onednn(device: torch.device) -> bool:
+def additive_energy(keys: Tensor, query: Tensor, weights: Tensor) -> Tensor:
+    """[B, K, L]: weights · tanh(keys[B, L, A] + query[B, K, A]), up to a constant."""
+    if keys.is_cuda or keys.requires_grad:
+        return (keys[:, None] + query[:, :, None]).tanh_() @ weights
+    # tanh x = 2 sigmoid 2x - 1, which is several times faster, in parts that stay in the cache.
+    count = max(1, CACHED_FLOATS // (keys[0].numel() * query.size(1)))
+    parts = zip(keys.split(count), (2 * query.float()).split(count), strict=True)
+    doubled = 2 * weights.float()
+    with torch.autocast("cpu", enabled=False):
+        sums = (torch.add(q[:, :, None], k[:, None], alpha=2) for k, q in parts)
+        return torch.cat([one.sigmoid_() @ doubled for one in sums])
+
+
+def prefers_onednn(device: torch.device) -> bool:
     """torch's float32 products go to MKL, which is far slower than oneDNN on AMD processors."""
     return (
         device.type == "cpu"
@@ -123,7 +142,7 @@ def for_training(module: M, device: torch.device) -> M:
     """Move a module, and give its layers the fastest kernels. Its weights keep their names."""
     assert isinstance(module, nn.Module)
     module.to(device)
-    if _prefers_onednn(device):
+    if prefers_onednn(device):
         faster: dict[type, type] = {nn.Linear: _OneDnnLinear, nn.Dropout: _BitDropout}
         for layer in module.modules():
             layer.__class__ = faster.get(type(layer), type(layer))
@@ -138,7 +157,7 @@ def for_inference(module: M, device: torch.device, precision: str = "float32") -
         log.warning("warning: %s has no bfloat16, so float32 would be faster", describe(device))
     assert isinstance(module, nn.Module)
     module.to(device, DTYPES[precision]).eval().requires_grad_(False)
-    pack = _prefers_onednn(device) and (precision == "float32" or has_bfloat16(device))
+    pack = prefers_onednn(device) and (precision == "float32" or has_bfloat16(device))
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
             layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last)

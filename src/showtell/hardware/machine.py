@@ -1,6 +1,8 @@
 """This machine and this process, without importing torch."""
 
+import atexit
 import ctypes
+import gc
 import math
 import os
 import platform
@@ -11,6 +13,7 @@ from typing import NoReturn
 from showtell.io.files import LAUNCHER
 
 MOVED = "SHOWTELL_MOVED"
+SPINS = 3000
 
 
 def usable_cpus() -> int:
@@ -19,6 +22,16 @@ def usable_cpus() -> int:
     limit = Path("/sys/fs/cgroup/cpu.max")
     quota, period = limit.read_text().split() if limit.exists() else ("max", "")
     return cpus if quota == "max" else min(cpus, math.ceil(int(quota) / int(period)))
+
+
+def tune_process() -> None:
+    """For a command's own process, before torch loads."""
+    # OpenMP's threads would spin for milliseconds, on a core that the one they wait for needs.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
+    # Collecting among torch's modules is a third of the time to import them, and to exit.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

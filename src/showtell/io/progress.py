@@ -4,10 +4,9 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
-
-from tqdm import tqdm
 
 T = TypeVar("T")
 INTERVAL, LONGEST = 15, 60  # seconds between lines
@@ -61,7 +60,7 @@ class Progress:
             speed = f"{rate:.2f}/s" if rate < 1 else f"{rate:.1f}/s"
             line = f"{self.task}: {self.done}/{self.total or '?'} {self.unit}, {speed}"
             if self.total and steady:
-                left = tqdm.format_interval((self.total - self.done) / rate)
+                left = timedelta(seconds=round((self.total - self.done) / rate))
                 line += f", {'at most ' * self.at_most}{left} left"
             log.info(line)
 

@@ -1,5 +1,6 @@
 """All the metrics for one system's captions, and the report that they make."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -42,6 +43,8 @@ REPORTED: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
 }
 LOWER_IS_BETTER = ("CHAIRs", "CHAIRi")
 FEW_IMAGES = 10
+
+log = logging.getLogger(__name__)
 
 
 def statistics(counts: dict[str, np.ndarray]) -> dict[str, Statistic]:
@@ -168,6 +171,9 @@ def score(
         if evidence.judge:
             scores.counts |= evidence.judge.counts(evidence.photos, captions, references)
         for key, job in sorted(jobs.items()):
+            if key == "spice" and not job.done() and (known := statistics(scores.counts)):
+                figures = ", ".join(f"{name} {one.value:.3f}" for name, one in known.items())
+                log.info("%s; SPICE is still running", figures)
             try:
                 found = job.result()
             except JavaError as error:

@@ -3,15 +3,19 @@
 import json
 import logging
 import os
+import platform
+import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from showtell.errors import ShowtellError
 from showtell.io.download import download, file_name, is_url, unpack
-from showtell.io.files import cache_folder, publish, remove
+from showtell.io.files import cache_folder, digest, publish, remove, write_bytes
 from showtell.io.locks import locked
 from showtell.metrics.java import JavaError, jar, java_version, run_java
 from showtell.metrics.statistic import mean_counts
@@ -34,6 +38,7 @@ NASHORN = {
     "org/ow2/asm/asm-util/7.3.1/asm-util-7.3.1.jar": "182128592742ed4883ac82bf205f137b",
 }
 PARTS = ("Object", "Attribute", "Relation", "Color", "Cardinality", "Size")
+OPENED = ("lang", "math", "util", "util.concurrent", "net", "text")  # to that store's serialiser
 MAX_WORDS = 100  # the parser's memory grows with the square of a caption's length, or faster
 
 log = logging.getLogger(__name__)
@@ -99,23 +104,48 @@ def spice_counts(
     def cut(text: str) -> str:
         return " ".join(text.split(" ")[:MAX_WORDS])
 
-    items = [
+    items: list[dict[str, Any]] = [
         {"image_id": i, "test": cut(caption), "refs": [*map(cut, refs)]}
         for i, (caption, refs) in enumerate(zip(captions, references, strict=True))
     ]
-    classes = os.pathsep.join(map(str, [*spice_jars(), jar("spice/spice-1.0.jar")]))
-    with tempfile.TemporaryDirectory() as folder:
-        given, scored = Path(folder, "given.json"), Path(folder, "scored.json")
-        given.write_text(json.dumps(items))
-        megabytes = 1200 + 150 * threads + len(items) // 2
-        command = [f"-Xmx{megabytes}m", "-cp", classes, "edu.anu.spice.SpiceScorer"]
-        options = [given, "-out", scored, "-subset", "-silent", "-threads", threads]
-        run_java("SPICE", [*command, *options], seconds=600 + 2 * len(items))
-        if not scored.exists() or not scored.stat().st_size:
-            raise JavaError("SPICE's jar ended without a result. Try `showtell env java`.")
-        results = sorted(json.loads(scored.read_bytes()), key=lambda item: item["image_id"])
+    # SPICE's own store of parses has code for x86 alone, and takes keys of at most 511 bytes.
+    texts = [text for item in items for text in (item["test"], *item["refs"])]
+    fits = platform.machine() == "x86_64" and all(len(text.encode()) < 250 for text in texts)
+    kept = cache_folder() / "spice/parses" / digest([item["refs"] for item in items])
+    jars = [*spice_jars(), jar("spice/spice-1.0.jar")]
+    try:
+        results = _run(items, jars, threads, kept if fits else None)
+    except JavaError as error:
+        if not fits or "Java failed" not in str(error):
+            raise
+        log.info("SPICE failed with its store of parses, and runs again without it")
+        kept.unlink(missing_ok=True)
+        results = _run(items, jars, threads, None)
     parts: dict[str, float | None] = {}
     for part in PARTS:
         scores = [f for item in results if (f := item["scores"][part]["f"]) is not None]
         parts[part] = float(np.mean(scores)) if scores else None
     return mean_counts([item["scores"]["All"]["f"] or 0 for item in results]), parts
+
+
+def _run(items: list[dict[str, Any]], jars: list[Path], threads: int, kept: Path | None) -> Any:
+    """It works on a copy of the `kept` parses, so that jobs can share them on any file system."""
+    with tempfile.TemporaryDirectory() as folder:
+        given, scored, parses = (Path(folder, n) for n in ("given.json", "scored.json", "data.mdb"))
+        given.write_text(json.dumps(items))
+        command = [f"-Xmx{1200 + 150 * threads + len(items) // 2}m"]
+        options = [given, "-out", scored, "-subset", "-silent", "-threads", threads]
+        if kept:
+            options += ["-cache", folder]
+            if java_version() >= 9:
+                command += [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in OPENED]
+            if kept.exists():
+                shutil.copyfile(kept, parses)
+        command += ["-cp", os.pathsep.join(map(str, jars)), "edu.anu.spice.SpiceScorer"]
+        run_java("SPICE", [*command, *options], seconds=600 + 2 * len(items))
+        if not scored.exists() or not scored.stat().st_size:
+            raise JavaError("SPICE's jar ended without a result. Try `showtell env java`.")
+        if kept and not kept.exists():
+            with suppress(OSError):  # the scores matter more
+                write_bytes(kept, parses.read_bytes())
+        return sorted(json.loads(scored.read_bytes()), key=lambda item: item["image_id"])

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from showtell.config.model import MAX_STEPS, Attend
+from showtell.hardware.kernels import additive_energy
 from showtell.nets.protocol import Captions, Images, Step, TeacherForced, follow
 from showtell.nets.words import LearnedWords, make_words
 
@@ -67,7 +68,7 @@ class ShowAttendTell(nn.Module):
         """
         gates, query, beta = self.from_hidden(state.hidden).split(self.parts, -1)
         # Eqs. (4) and (5)
-        energy = (state.keys[:, None] + query[:, :, None]).tanh_() @ self.energy  # [B, K, L]
+        energy = additive_energy(state.keys, query, self.energy)  # [B, K, L]
         weights = alpha = energy.float().masked_fill(~state.mask[:, None], -torch.inf).softmax(-1)
         if sample is not None:
             # The largest alpha_i / Exp(1) is a draw from Multinoulli(alpha), eq. (8).

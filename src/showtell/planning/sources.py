@@ -10,6 +10,7 @@ from showtell.cache.jobs import Source
 from showtell.cache.paths import MEMO, labeller
 from showtell.config.data import Dataset
 from showtell.config.network_file import code_key
+from showtell.datasets.captions import collector_paused
 from showtell.datasets.manifest import build_manifest, find_sources, locate_photos, photo_folders
 from showtell.datasets.names import is_photo, list_photos, walk
 from showtell.errors import ShowtellError
@@ -42,6 +43,7 @@ def present(paths: list[str]) -> str:
     return str(all(map(os.path.exists, paths)))
 
 
+@collector_paused()
 def scan(name: str, settings: dict[str, Any], downloaded: list[str]) -> dict[str, Any] | None:
     """What a data set holds. Its captions are parsed again only when a file has changed."""
     if not all(Path(f"{folder}.json").exists() and Path(folder).exists() for folder in downloaded):

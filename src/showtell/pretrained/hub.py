@@ -22,6 +22,12 @@ log = logging.getLogger(__name__)
 
 
 def from_hub(name: str, commit: str | None, offline: bool) -> Path:
+    from huggingface_hub import constants
+
+    # Where its client would look, after half a second of imports.
+    pinned = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}/snapshots/{commit}")
+    if commit and pinned.is_dir() and not _lacking(pinned):
+        return pinned
     from huggingface_hub import snapshot_download
 
     with suppress(OSError, ValueError):  # the cache first, so that jobs need no network

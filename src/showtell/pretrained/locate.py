@@ -6,9 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from showtell.errors import ShowtellError
+from showtell.io.digests import remembered_digests
 from showtell.io.download import download, file_name, is_url, unpack
 from showtell.io.files import cache_folder, digest, file_digest
 from showtell.pretrained.hub import WEIGHT_PATTERNS, from_hub
+
+LARGE = 20e6  # bytes
 
 
 def is_hub_name(source: str) -> bool:
@@ -80,6 +83,13 @@ def files_beside(path: Path) -> list[Path]:
     return [file for kind in ("*.json", "*.txt", "*.jinja") for file in sorted(path.glob(kind))]
 
 
+def is_large(path: Path) -> bool:
+    """Whether keeping something of these weights in the user's cache would save any time."""
+    return sum(file.stat().st_size for file in weights_files(path)) > LARGE
+
+
 def weights_digest(path: Path) -> str:
-    each = [*map(file_digest, weights_files(path))]
+    files, memo = weights_files(path), cache_folder() / "digests" / digest(str(path.absolute()))
+    known = remembered_digests(files, memo) if is_large(path) else [None] * len(files)
+    each = [found or file_digest(file) for found, file in zip(known, files, strict=True)]
     return each[0] if len(each) == 1 else digest(each)

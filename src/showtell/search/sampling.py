@@ -25,7 +25,8 @@ class Sampler:
     top_p: float = 1.0
 
     def select(self, scores: Tensor, log_probs: Tensor, beam: int) -> Choice:
-        log_probs[..., list(self.banned)] = -torch.inf
+        for word in self.banned:  # one by one, since a list would be copied to a GPU
+            log_probs[..., word] = -torch.inf
         weights = ((log_probs - log_probs.amax(2, keepdim=True)) / self.temperature).exp_()
         if self.top_p < 1:  # the likeliest words that together reach top_p
             ranked = weights.sort(descending=True).values

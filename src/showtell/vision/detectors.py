@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torchvision.ops import box_convert
 
 from showtell.config.data import Regions
 from showtell.errors import ShowtellError
@@ -112,6 +111,8 @@ class Detr(nn.Module):
         self.classes = [names[i] for i in self.real]
 
     def forward(self, pixels: Tensor) -> Proposals:
+        from torchvision.ops import box_convert
+
         mean, std = (pixels.new_tensor(self.own[key]).view(3, 1, 1) for key in ("mean", "std"))
         output = self.model(((pixels / 255 - mean) / std)[None])
         size = pixels.new_tensor([pixels.size(2), pixels.size(1)] * 2)

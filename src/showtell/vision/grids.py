@@ -2,8 +2,9 @@
 
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,16 +13,19 @@ from torch import Tensor, nn
 
 from showtell.cache.costs import parameters
 from showtell.config.data import Crop, Extractor
+from showtell.hardware.engine import Engine, has_engine
 from showtell.hardware.kernels import DTYPES, for_inference
 from showtell.io.files import read_json
 from showtell.io.streams import batched
 from showtell.pretrained.load import fill, from_transformers, read_weights
+from showtell.pretrained.locate import is_large, weights_digest
 from showtell.vision.identity import preprocessing
 from showtell.vision.photos import crop_photo
 from showtell.vision.store import Rows, as_stored
 
 # Each backbone maps pixels[B, 3, S, S] to (map[B, D, H, W], summary[B, D] or None).
 Maps = tuple[Tensor, Tensor | None]
+CONVERSION = 1  # raise it when `Transformers` computes something else, to outdate converted models
 
 
 class Vgg19(nn.Module):
@@ -84,22 +88,39 @@ def _as_map(tokens: Tensor) -> Tensor:
     return tokens[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
 
 
+def _convertible(weights: Path) -> dict[str, Any] | None:
+    """The config of a model of a kind whose conversion has been compared with torch."""
+    config = read_json(weights / "config.json") if weights.is_dir() else {}
+    known = config.get("model_type") in ("dinov2", "siglip")
+    return config if known and is_large(weights) else None
+
+
 class Grid:
     """A backbone with its preprocessing. `prepare` may run in other threads."""
 
     def __init__(self, settings: Extractor, weights: Path, device: torch.device) -> None:
         own = preprocessing(weights)
         self.crop = settings.crop or Crop()
-        if "timm" in own:
-            backbone: nn.Module = Timm(weights, self.crop.size)
+        self.settings, self.device = settings, device
+        self.backbone: Callable[[Tensor], Any]
+        self.dtype = DTYPES[settings.precision]
+        self.batch = 64 if device.type == "cuda" else 4  # on a CPU, what stays in the cache
+        if has_engine(device, settings.precision) and (config := _convertible(weights)):
+            key = [weights_digest(weights), config, CONVERSION]
+            size, precision = self.crop.size, settings.precision
+            self.backbone = engine = Engine(lambda: Transformers(weights), key, size, precision)
+            self.dtype, self.batch = torch.float32, 16 * engine.threads
+            self.parameters = engine.parameters
         else:
-            backbone = (Vgg19 if settings.backbone == "vgg19" else Transformers)(weights)
-        self.backbone = for_inference(backbone, device, settings.precision)
-        self.settings, self.device, self.parameters = settings, device, parameters(backbone)
+            if "timm" in own:
+                backbone: nn.Module = Timm(weights, self.crop.size)
+            else:
+                backbone = (Vgg19 if settings.backbone == "vgg19" else Transformers)(weights)
+            self.backbone = for_inference(backbone, device, settings.precision)
+            self.parameters = parameters(backbone)
         self.mean, self.std = (
             255 * torch.tensor(own[key], device=device).view(3, 1, 1) for key in ("mean", "std")
         )
-        self.batch = 64 if device.type == "cuda" else 4  # on a CPU, what stays in the cache
 
     def prepare(self, image: Image.Image) -> Rows:
         return crop_photo(image, self.crop)
@@ -111,7 +132,7 @@ class Grid:
     def _extract(self, crops: Sequence[Rows]) -> list[Rows]:
         pixels = torch.from_numpy(np.concatenate([crop["pixels"] for crop in crops]))
         pixels = (pixels.to(self.device).permute(0, 3, 1, 2) - self.mean) / self.std
-        grid, summary = self.backbone(pixels.to(DTYPES[self.settings.precision]))
+        grid, summary = self.backbone(pixels.to(self.dtype))
         grid = grid.float()
         if summary is None:
             summary = grid.mean((2, 3))

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torchvision.ops import batched_nms
 
 from showtell.cache.costs import parameters
 from showtell.config.data import Extractor, Regions
@@ -19,6 +18,8 @@ from showtell.vision.store import Rows, as_stored
 
 def choose(proposals: Proposals, rule: Regions) -> tuple[Tensor, Tensor, Tensor]:
     """Anderson's rule. Returns the kept proposals, best first, with their classes and scores."""
+    from torchvision.ops import batched_nms  # here, since it takes as long to load as torch
+
     count, classes = proposals.scores.shape
     scores = proposals.scores.flatten()
     labels = torch.arange(classes, device=scores.device).repeat(count)

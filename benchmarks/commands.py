@@ -1,0 +1,119 @@
+"""The rows of speed.py that time whole processes. Each returns its line."""
+
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import scale
+from workloads import SCRATCH, photos, settings_of, weights_of
+
+from showtell.config.catalog import Catalog
+from showtell.datasets.words import Vocabulary
+from showtell.io.files import read_json, write_json
+from showtell.model_folder.folder import Card, ModelFolder
+from showtell.model_folder.weights import new_net, serialize
+from showtell.vision.identity import identify
+
+SHOWTELL = [sys.executable, "-m", "showtell"]
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "check": True}
+# This process has been tuned; its children must do that for themselves.
+PLAIN = {key: value for key, value in os.environ.items() if key != "GOMP_SPINCOUNT"}
+
+
+def beside_a_busy_process(step: Callable[[dict[str, str]], float]) -> str:
+    """`step` gives a training step's mean seconds, in a process with these variables."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(before)[:2])
+    two, spinning = {"OMP_NUM_THREADS": "2"}, {"GOMP_SPINCOUNT": "300000"}  # OpenMP's default
+    idle, idle_spinning = step(two), step(two | spinning)
+    busy = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+    try:
+        one, ours, theirs = map(step, ({"OMP_NUM_THREADS": "1"}, two, two | spinning))
+    finally:
+        busy.kill()
+        os.sched_setaffinity(0, before)
+    return (
+        f"{one / ours:.2f}× one thread's speed ({one / theirs:.2f}× with OpenMP's default); "
+        f"when idle, {idle_spinning / idle:.2f}× the speed with that default"
+    )
+
+
+def _cpu_seconds(command: list[str]) -> float:
+    def used() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = used()
+    subprocess.run(command, env=PLAIN, **QUIET)
+    return used() - before
+
+
+def first_caption() -> str:
+    """`m2-small`, with random weights, so that it writes to its limit of 20 words."""
+    own = Catalog().extractor("dinov2-small")
+    own = own.model_copy(update={"backbone": str(weights_of("dinov2-small"))})
+    card = Card(
+        settings=settings_of("m2-small"),
+        max_words=20,
+        features=384,
+        extractor=identify("dinov2-small", own),
+    )
+    folder = ModelFolder(Path(SCRATCH.name, "model"), card, Vocabulary(map(str, range(3000))), [])
+    folder.save(folder.path, serialize(new_net(folder).state_dict()))
+    caption = [*SHOWTELL, "caption", str(folder.path), str(photos(1)[0]), "--device", "cpu"]
+    runs = [
+        [*map(_cpu_seconds, (caption, [sys.executable, "-c", "import torch"]))] for _ in range(4)
+    ]
+    ours, torch = map(statistics.median, zip(*runs[1:], strict=True))
+    return f"{ours:.2f} CPU seconds, {ours / torch:.2f}× `import torch` ({torch:.2f} s)"
+
+
+def planning() -> str:
+    scale.make_up(folder := Path(SCRATCH.name, "planned"), 80_000, with_rows=False)
+    plan = [*SHOWTELL, "run", scale.REPORT, "--cores", "2", "-n"]
+    _, plain = (scale.timed(plan, folder)[0] for _ in range(2))
+    with (folder / "captions.csv").open("a") as table:
+        table.write("0.jpg,one more caption\n")
+    edited = scale.timed(plan, folder)[0]
+    return f"{edited:.1f} s, {edited / plain:.1f}× a plain plan ({plain:.1f} s)"
+
+
+def whole_run() -> str:
+    """FLICKR8K is the data's folder, and EVERY=8 takes an eighth. RELEASE is another checkout."""
+    if not (root := os.environ.get("FLICKR8K")):
+        return "skipped: FLICKR8K names no folder"
+    every, files = int(os.environ.get("EVERY", 1)), [*Path(root).absolute().rglob("*.txt")]
+    checkouts = {"now": Path(__file__).parents[1], "the release": os.environ.get("RELEASE")}
+    parts, seconds = [], []
+    for name, checkout in checkouts.items():
+        if not checkout:
+            parts.append(f"{name} skipped: RELEASE names no checkout")
+            continue
+        (folder := Path(SCRATCH.name, name)).mkdir()
+        for file in files:
+            lines = file.read_text().splitlines(True)
+            (folder / file.name).write_text(
+                "".join(lines[:: every if "Images" in file.name else 1])
+            )
+        (folder / "images").symlink_to(next(Path(root).absolute().rglob("*.jpg")).parent)
+        settings = {
+            "datasets": {"flickr8k": {"root": "."}},
+            "models": {"m2-small": {"train": {"epochs": 8}}},
+        }
+        write_json(folder / "config/config.yaml", settings)  # 8 is what all of it gets
+        target, began = "reports/flickr8k_m2-small.json", time.perf_counter()
+        source = {"PYTHONPATH": str(Path(checkout, "src").absolute())}
+        subprocess.run(
+            [*SHOWTELL, "run", target, "--cores", "2"], cwd=folder, env=PLAIN | source, **QUIET
+        )
+        seconds.append(time.perf_counter() - began)
+        report = read_json(folder / target)
+        low, high = report["intervals"]["CIDEr"]
+        cider = f"CIDEr {report['metrics']['CIDEr']:.3f} [{low:.3f}, {high:.3f}]"
+        parts.append(f"{name} {seconds[-1]:.0f} s, {cider}")
+    return "; ".join(parts + [f"{old / seconds[0]:.2f}× as fast" for old in seconds[1:]])

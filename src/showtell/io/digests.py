@@ -1,0 +1,29 @@
+"""Digests of files that are read again only when they may have changed."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from showtell.errors import ShowtellError
+from showtell.io.files import file_digest, read_json, write_json
+from showtell.io.progress import Progress
+
+
+def remembered_digests(paths: Iterable[str | Path], memo: Path) -> list[str | None]:
+    """None for a file that cannot be read. One whose size and times are the same is not read."""
+    wanted, before = [*map(str, paths)], {}
+    with suppress(OSError, ShowtellError):
+        before = read_json(memo)
+    now: dict[str, list[Any]] = {}
+    for path in Progress("reading", len(wanted), "files", grows=False).over(wanted):
+        with suppress(OSError):
+            status = os.stat(path)  # of a link's target. No copy or restore can keep the ctime.
+            stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+            known = before.get(name := ascii(path), [])
+            now[name] = known if known[:-1] == stamp else [*stamp, file_digest(Path(path))]
+    if now != before:
+        with suppress(OSError):  # a folder that is read-only can still be planned in
+            write_json(memo, now)
+    return [now.get(ascii(path), [None])[-1] for path in wanted]

@@ -50,7 +50,7 @@ def _comparison(stem: str) -> str:
     metrics = by_importance(name for name in headings if f"{name}_sd" in headings)[:4]
     labels = ["model", *headings[headings.index("counted_from") + 1 :], "seeds"]
     table = [labels + metrics]
-    table += [[*map(row.get, labels), *(f"{float(row[m]):.3f}" for m in metrics)] for row in rows]  # type: ignore[list-item]
+    table += [[*map(row.get, labels), *(f"{float(row[m]):.3f}" for m in metrics)] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in table)
     return "\n".join([f"\n{stem}.csv, {stem}.tex", *lines, f"Open in a browser: {stem}.html"])

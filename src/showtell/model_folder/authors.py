@@ -121,7 +121,7 @@ def import_checkpoint(checkpoint: Path, vocab: Path, out: Path) -> Card:
         features=theirs["encoder.fc.weight"].size(1),
         extractor=ExtractorId(name="bottom-up"),
     )
-    net = new_net(card, len(vocabulary))
+    net = new_net(ModelFolder(out, card, vocabulary, []))
     fill(net, ours, checkpoint, "the Meshed-Memory Transformer")
     ModelFolder(out, card, vocabulary, []).save(out, serialize(net.state_dict()))
     return card

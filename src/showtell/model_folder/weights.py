@@ -51,7 +51,7 @@ def load_net(folder: ModelFolder, glimpse: str = "expectation") -> Trainable:
         folder.card.settings.source or "the network in its model.json",
     )
     fill(net, weights, path, what)
-    if spare := sorted(weights.keys() - net.state_dict().keys()):
+    if folder.card.settings.source and (spare := sorted(weights.keys() - net.state_dict().keys())):
         raise ShowtellError(f"{path}: not weights for {what}, which has no {some(spare, 3)}.")
     # A user's network may keep a mask of infinities.
     learned = net.parameters() if folder.card.settings.source else weights.values()

@@ -36,7 +36,7 @@ def run(
     out: Path,
 ) -> None:
     """The lists of files follow the order of the `models`' runs."""
-    rows = [Row(**one | {"runs": dict(one["runs"])}, cost={}, cells={}) for one in models]
+    rows = [Row(m["model"], m["name"], m["varied"], dict(m["runs"]), {}, {}) for m in models]
     runs = [run for row in rows for run in row.runs]
     results = dict(zip(runs, map(read_json, decoded), strict=True))
     names, *others = ([one["name"] for one in result["captions"]] for result in results.values())

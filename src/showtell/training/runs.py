@@ -75,7 +75,7 @@ def train_once(
 def _extends_another(run: Path, phase: Phase, state: Path) -> bool:
     """Take over the last state of the longest finished run that only had fewer epochs."""
     section, inputs = "scst" if phase.stage == "scst" else "train", read_json(run / "inputs.json")
-    shorter = {}
+    shorter: dict[int, Path] = {}
     for history in run.parent.glob("*/model/history.json"):
         if (file := history.parents[1] / "inputs.json").exists():
             epochs = read_json(history)[-1]["epoch"]

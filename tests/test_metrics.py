@@ -7,6 +7,7 @@ import pytest
 from support import fake_program
 
 from showtell import ShowtellError
+from showtell.figures.tables import Row
 from showtell.io.files import write_bytes
 from showtell.metrics import spice
 from showtell.metrics.diagnostics import diagnose
@@ -14,7 +15,7 @@ from showtell.metrics.ngrams import bleu, bleu_counts
 from showtell.metrics.scores import score
 from showtell.metrics.statistic import Statistic, mean_counts, mean_of, over_seeds
 from showtell.metrics.tokens import plain_tokens, ptb_tokens
-from showtell.stages.compare import _cell
+from showtell.stages.compare import _fill
 
 REFERENCES = [
     ["A dog runs on the grass.", "The brown dog is running outside"],
@@ -197,9 +198,11 @@ def test_one_run_is_compared_with_several_seeds_as_with_their_mean():
     one, *seeds = (simulated(np.random.default_rng(n), "mean") for n in range(3))
     mean = Statistic((seeds[0].counts + seeds[1].counts) / 2, mean_of)
     for own, baseline, plain in (([one], seeds, one), (seeds, [one], mean)):
-        cell = _cell(own, baseline, tested=True)
-        assert [cell["mean"], *cell["interval"]] == pytest.approx([plain.value, *plain.interval()])
-        assert cell["p"] == pytest.approx(one.against(mean)["p"])
+        rows = [Row(name, name, {}, {}, {}, {}) for name in "ab"]
+        _fill(rows, "CIDEr", [baseline, own])
+        cell = rows[1].cells["CIDEr"]
+        assert [cell.mean, *cell.interval] == pytest.approx([plain.value, *plain.interval()])
+        assert cell.p == pytest.approx(one.against(mean)["p"])
 
 
 @pytest.fixture

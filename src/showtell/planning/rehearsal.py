@@ -45,7 +45,7 @@ def estimate(jobs: list[Job], part: int, whole: int) -> str:
             least, most = least + start + low * epoch, most + start + high * epoch
         elif job.rule in ("train", "scst") or ("shard" in job.wildcards and not loops):
             unmeasured.add(job.rule)
-        elif "shard" in job.wildcards:  # it may have found some of its photos done
+        elif "shard" in job.wildcards and job.rule != "generate":  # it may have found some of its photos done
             photos = whole / int(job.wildcards["shard"].split("-of-")[1])
             seconds[job.rule] += start + photos * loops / taken["items"]
         else:
@@ -56,7 +56,7 @@ def estimate(jobs: list[Job], part: int, whole: int) -> str:
     total = low_time if low_time == high_time else f"{low_time} to {high_time}"
     claims = {Path(claim).parents[1] for job in jobs if (claim := Record.of(job.out).claim)}
     # Rows lie twice while their store is written. A run is as large as its network.
-    growth = {"crops": scale, "rows": 2 * scale, "runs": 1}
+    growth = {"crops": scale, "rows": 2 * scale, "runs": 1, "captions": scale}
     size = sum(growth[folder.parts[2]] * _bytes(folder) for folder in claims)
     heading = f"On this hardware, all of them take about {total} of jobs and {size / 1e9:.1f} GB"
     return "\n".join([f"{heading}, beside the downloads.", *lines])

@@ -14,6 +14,8 @@ from support import TINY, build
 from showtell import ShowtellError
 from showtell.config.catalog import Catalog
 from showtell.decoding.ready_made import ReadyMadeCaptioner
+from showtell.planning.plan import Plan
+from showtell.planning.rehearsal import estimate_full_runs
 
 PHOTOS = Path("source/images")
 
@@ -50,6 +52,14 @@ def own_answer(model, processor, name, skip, **text):
     inputs = processor(images=Image.open(PHOTOS / name), **text, return_tensors="pt")
     ids = model.generate(**inputs, max_new_tokens=6)[0]
     return processor.decode(ids[skip:], skip_special_tokens=True)
+
+
+def test_a_rehearsal_with_a_ready_made_model_ends_with_an_estimate(folder, logs):
+    folder.set(datasets={"trial": {"base": "scenes", "limit": 10}})
+    build(dataset="trial", model="chat")
+    (plan := Plan(Catalog.here({}))).job("score", {"dataset": "trial", "model": "chat"})
+    estimate_full_runs(plan)
+    assert "trial is 10 of 40 images. On this hardware" in logs.text
 
 
 def test_a_chat_model_writes_what_transformers_does_and_joins_a_comparison(folder):

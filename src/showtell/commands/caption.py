@@ -17,7 +17,7 @@ from showtell.decoding.caption_log import CaptionLog
 from showtell.decoding.options import Options
 from showtell.errors import ShowtellError, listing, refuse
 from showtell.figures.attention import Style, write_figure
-from showtell.hardware.machine import MOVED, move_to
+from showtell.hardware.machine import MOVED, collector_paused, move_to
 from showtell.io.files import digest, file_digest
 from showtell.io.progress import Progress
 from showtell.model_folder.folder import ModelFolder
@@ -58,9 +58,9 @@ def caption(
     _move_to_its_environment(folder)
     folder.classes = [*map(load_class, network)]
     photos, failures = _find_photos(images)
-    from showtell.decoding.photos import PhotoCaptioner
-    from showtell.hardware.devices import pick_device
-
+    with collector_paused(for_good=True):
+        from showtell.decoding.photos import PhotoCaptioner
+        from showtell.hardware.devices import pick_device
     captioner = PhotoCaptioner(folder, pick_device(device), precision)
     captioner.required(must_say, options)  # refused before the output file is touched
     how = _how(folder, options, must_say, precision, network) if out or attention else ""
@@ -88,7 +88,7 @@ def caption(
                     "caption": as_sentence(one.text) if sentence else one.text,
                     "log_prob": one.log_prob,
                 }
-                for one in outcome.alternatives
+                for one in (outcome, *outcome.alternatives[1:])
             ]
             line = {"image": photo, **texts[0]} | ({"alternatives": texts} if top or sample else {})
             if out:

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from showtell.cache.attempts import attempt_at
 from showtell.cache.records import Record, Work
-from showtell.hardware.machine import MOVED, move_to, usable_cpus
+from showtell.hardware.machine import MOVED, collector_paused, move_to, usable_cpus
 from showtell.io.progress import start_logging
 
 
@@ -32,6 +32,8 @@ def stage(arguments: list[str]) -> None:
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(threads)
     with attempt_at(Path(call["outputs"][0])):
+        with collector_paused(for_good=True):
+            import_module(f"showtell.stages.{name.partition('.')[0]}")
         run_stage(name, call, threads)
 
 

@@ -161,7 +161,7 @@ class Catalog:
         for key, target_kind, target in self._references(kind, name):
             known = self.names(target_kind)
             if not {target, re.sub(r"-seed\d+$", "", target)} & set(known):
-                hint = suggest(target, known) + " Or give it a `dataset:`." * (not key)
+                hint = suggest(target, known) + " (or give it a `dataset:`)" * (not key)
                 yield f"{kind}.{name}{key}: no '{target}' in {target_kind}; {hint}"
 
     def _special_cases(self, model: str) -> list[str]:

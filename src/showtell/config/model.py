@@ -362,7 +362,7 @@ class Model(Section):
             and self.network
             and not self.network.takes_attention_penalty
         ):
-            raise ValueError("train.attention_penalty belongs to Show, Attend and Tell")
+            raise ValueError("train.attention_penalty belongs to Show, Attend and Tell; make it 0")
         if self.source and self.word_vectors:
             raise ValueError("`word_vectors:` are for the built-in networks")
         return self

@@ -1,10 +1,8 @@
 """Reading any caption file, recognised by its content."""
 
-import gc
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 from showtell.datasets import parquet
@@ -16,24 +14,13 @@ from showtell.datasets.records import Records
 from showtell.datasets.table import Row, Table
 from showtell.datasets.workbook import read_workbook
 from showtell.errors import ShowtellError
+from showtell.hardware.machine import collector_paused
 from showtell.io.files import check_size
 from showtell.io.text import read_text
 
 METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")  # Hugging Face's
 BESIDE = (".txt", ".caption")
 _STARTS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]"])')
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Python's collector would take half the time, walking rows that are all still needed."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 @collector_paused()

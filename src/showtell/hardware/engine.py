@@ -5,6 +5,7 @@ A converted model is kept in the user's cache, so that later starts need not loa
 
 import logging
 import sys
+import threading
 import warnings
 import zlib
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.backends.cpu import get_cpu_capability
 
 from showtell.hardware.kernels import has_bfloat16, prefers_onednn
 from showtell.io.files import cache_folder, digest, read_json, write_bytes, write_json
@@ -54,11 +56,13 @@ class Engine:
             self.core.get_property("CPU", name)
             for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
         ]
-        name = digest([key, side, precision, self.ov.__version__, processor])
+        name = digest([key, side, precision, self.ov.__version__, processor, get_cpu_capability()])
         self.file = cache_folder() / "openvino" / f"{name}.blob"
         self.about = self.file.with_suffix(".json")
         # The blob is read in place, so it must outlive the model.
-        self.stored, self.parameters = self._stored() or self._convert(build(), side)
+        with torch.inference_mode(False):
+            self.stored, self.parameters = self._stored() or self._convert(build(), side)
+        self.lock = threading.Lock()
         self.queues: dict[int, Any] = {}
 
     def _stored(self) -> tuple[np.ndarray, int] | None:
@@ -84,6 +88,10 @@ class Engine:
         return np.frombuffer(bytearray(content), np.uint8), count
 
     def __call__(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        with self.lock:  # a server's threads may share one Captioner
+            return self._run(pixels)
+
+    def _run(self, pixels: Tensor) -> tuple[Tensor, ...]:
         # Each stream costs time to set up, and all threads together finish one photo sooner.
         streams = self.threads if len(pixels) > 1 or self.threads in self.queues else 1
         if streams not in self.queues:

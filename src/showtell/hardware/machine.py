@@ -7,6 +7,8 @@ import math
 import os
 import platform
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
@@ -29,9 +31,24 @@ def tune_process() -> None:
     # OpenMP's threads would spin for milliseconds, on a core that the one they wait for needs.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
-    # Collecting among torch's modules is a third of the time to import them, and to exit.
-    gc.set_threshold(500_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # so that the exit does not walk all of torch's objects
+
+
+@contextmanager
+def collector_paused(for_good: bool = False) -> Iterator[None]:
+    """While modules or rows load, which are all still needed, it would take up to half the time.
+
+    `for_good`: it never looks at what there is by the end.
+    """
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if for_good:
+            gc.freeze()
+        if was_on:
+            gc.enable()
 
 
 def keep_freed_memory() -> None:

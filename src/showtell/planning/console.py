@@ -61,7 +61,7 @@ class Console:
             return self.verbose
         elif text.startswith("Nothing to be done"):
             self.ran = True
-            log.info("all is up to date")
+            log.info("Nothing to be done: all is up to date.")
         if record.levelno >= logging.WARNING and not self.verbose:
             if killed := re.search(r"(?:died with <Signals\.SIGKILL|exit status 137)", text):
                 log.error("error: a job was killed, perhaps for lack of memory")

@@ -45,7 +45,9 @@ def estimate(jobs: list[Job], part: int, whole: int) -> str:
             least, most = least + start + low * epoch, most + start + high * epoch
         elif job.rule in ("train", "scst") or ("shard" in job.wildcards and not loops):
             unmeasured.add(job.rule)
-        elif "shard" in job.wildcards and job.rule != "generate":  # it may have found some of its photos done
+        elif (
+            "shard" in job.wildcards and job.rule != "generate"
+        ):  # it may have found some of its photos done
             photos = whole / int(job.wildcards["shard"].split("-of-")[1])
             seconds[job.rule] += start + photos * loops / taken["items"]
         else:

@@ -10,10 +10,10 @@ from showtell.cache.jobs import Source
 from showtell.cache.paths import MEMO, labeller
 from showtell.config.data import Dataset
 from showtell.config.network_file import code_key
-from showtell.datasets.captions import collector_paused
 from showtell.datasets.manifest import build_manifest, find_sources, locate_photos, photo_folders
 from showtell.datasets.names import is_photo, list_photos, walk
 from showtell.errors import ShowtellError
+from showtell.hardware.machine import collector_paused
 from showtell.io.files import digest, read_json, write_json
 from showtell.metrics.java import JavaError, java_version
 from showtell.pretrained.locate import files_beside, locate, weights_files

@@ -146,6 +146,8 @@ class Trainer:
                 torch._foreach_lerp_(
                     [*self.averaged.parameters()], [*self.net.parameters()], 1 - decay
                 )
+                for kept, new in zip(self.averaged.buffers(), self.net.buffers(), strict=True):
+                    kept.copy_(new)  # a user's network may keep running statistics
         self.unread.append(torch.stack([loss.detach(), shown.to(loss, non_blocking=True)]))
 
     def _read_losses(self) -> None:

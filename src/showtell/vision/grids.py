@@ -1,6 +1,7 @@
 """Grid features: a backbone's last map, one row for each cell."""
 
 import inspect
+import logging
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 
 from showtell.cache.costs import parameters
 from showtell.config.data import Crop, Extractor
+from showtell.errors import ShowtellError
 from showtell.hardware.engine import Engine, has_engine
 from showtell.hardware.kernels import DTYPES, for_inference
 from showtell.io.files import read_json
@@ -26,6 +28,8 @@ from showtell.vision.store import Rows, as_stored
 # Each backbone maps pixels[B, 3, S, S] to (map[B, D, H, W], summary[B, D] or None).
 Maps = tuple[Tensor, Tensor | None]
 CONVERSION = 1  # raise it when `Transformers` computes something else, to outdate converted models
+
+log = logging.getLogger(__name__)
 
 
 class Vgg19(nn.Module):
@@ -88,11 +92,21 @@ def _as_map(tokens: Tensor) -> Tensor:
     return tokens[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
 
 
-def _convertible(weights: Path) -> dict[str, Any] | None:
-    """The config of a model of a kind whose conversion has been compared with torch."""
+def _engine(weights: Path, size: int, precision: str, device: torch.device) -> Engine | None:
+    """For the kinds of model whose conversion has been compared with torch."""
     config = read_json(weights / "config.json") if weights.is_dir() else {}
     known = config.get("model_type") in ("dinov2", "siglip")
-    return config if known and is_large(weights) else None
+    if not (known and has_engine(device, precision) and is_large(weights)):
+        return None
+    key = [weights_digest(weights), config, CONVERSION]
+    try:
+        return Engine(lambda: Transformers(weights), key, size, precision)
+    except ShowtellError:
+        raise
+    except Exception as error:  # as with a later transformers; torch gives the same rows
+        cause = str(error).strip().partition("\n")[0]
+        log.warning("warning: %s runs in torch, since OpenVINO failed: %s", weights, cause)
+        return None
 
 
 class Grid:
@@ -105,10 +119,8 @@ class Grid:
         self.backbone: Callable[[Tensor], Any]
         self.dtype = DTYPES[settings.precision]
         self.batch = 64 if device.type == "cuda" else 4  # on a CPU, what stays in the cache
-        if has_engine(device, settings.precision) and (config := _convertible(weights)):
-            key = [weights_digest(weights), config, CONVERSION]
-            size, precision = self.crop.size, settings.precision
-            self.backbone = engine = Engine(lambda: Transformers(weights), key, size, precision)
+        if engine := _engine(weights, self.crop.size, settings.precision, device):
+            self.backbone = engine
             self.dtype, self.batch = torch.float32, 16 * engine.threads
             self.parameters = engine.parameters
         else:

@@ -13,9 +13,9 @@ from PIL import Image
 from support import build
 
 from showtell import ShowtellError
-from showtell.cache import digests
 from showtell.config.catalog import Catalog
 from showtell.datasets.manifest import Item, limited
+from showtell.io import digests
 from showtell.io.files import write_json
 from showtell.planning import rehearsal
 from showtell.planning.plan import Plan

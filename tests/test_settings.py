@@ -114,5 +114,5 @@ def test_nested_anchors_get_a_short_refusal():
 
 @pytest.mark.parametrize("network", [{"kind": "mesh"}, {"width": 8}])
 def test_a_wrong_kind_of_network_is_told_plainly(network):
-    with pytest.raises(ShowtellError, match=r"x\.network\.kind: .*choose attend or meshed$"):
+    with pytest.raises(ShowtellError, match=r"x\.network\.kind: .*choose attend or meshed or own$"):
         Catalog({"models": {"x": {"extractor": "vgg19", "network": network}}})

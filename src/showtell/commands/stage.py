@@ -32,8 +32,6 @@ def stage(arguments: list[str]) -> None:
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(threads)
     with attempt_at(Path(call["outputs"][0])):
-        with collector_paused(for_good=True):
-            import_module(f"showtell.stages.{name.partition('.')[0]}")
         run_stage(name, call, threads)
 
 
@@ -49,7 +47,8 @@ def run_stage(name: str, call: dict[str, Any], threads: int) -> None:
     read_sources()  # first, so that an edit while the stage runs outdates its result
     work = Work(record, call["reads"], [*map(Path, call["outputs"])])
     module, _, function = name.partition(".")
-    run = getattr(import_module(f"showtell.stages.{module}"), function or "run")
+    with collector_paused(for_good=True):
+        run = getattr(import_module(f"showtell.stages.{module}"), function or "run")
     types, given = typing.get_type_hints(run), call["arguments"] | {"threads": threads}
     values = {
         key: TypeAdapter(types[key]).validate_python(given[key]) for key in types.keys() & given

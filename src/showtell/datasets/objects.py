@@ -1,6 +1,7 @@
 """The object classes in each image: COCO's instances file, or a mapping from image to classes."""
 
 import json
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -63,4 +64,6 @@ def _read(path: Path) -> tuple[dict[str, set[str]], set[str]]:
 
 
 def _class(name: str) -> str:
-    return " ".join(name.lower().replace("_", " ").split())
+    return " ".join(
+        unicodedata.normalize("NFKC", name).lower().replace("_", " ").strip(" .,;").split()
+    )

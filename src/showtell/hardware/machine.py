@@ -9,6 +9,7 @@ import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +17,7 @@ from showtell.io.files import LAUNCHER
 
 MOVED = "SHOWTELL_MOVED"
 SPINS = 3000
+_freeze_once = cache(gc.freeze)
 
 
 def usable_cpus() -> int:
@@ -46,7 +48,7 @@ def collector_paused(for_good: bool = False) -> Iterator[None]:
         yield
     finally:
         if for_good:
-            gc.freeze()
+            _freeze_once()
         if was_on:
             gc.enable()
 

@@ -137,6 +137,13 @@ def test_drawn_captions_give_the_gradient_of_the_expected_reward():
     assert (found - expected).norm() < 0.15 * expected.norm()
 
 
+def test_drawn_captions_move_no_probability_to_words_that_cannot_be_drawn():
+    net, batch = tiny_net("m2"), Batch(list("xyz"), random_images(), None)
+    SelfCritical(Scst(temperature=1), 5, VOCABULARY, REFERENCES)(net, batch).loss.backward()
+    moved = net.words.output.weight.grad.abs().sum(1) > 0
+    assert moved.tolist() == [False] * 3 + [True] * (len(moved) - 3)
+
+
 def test_the_references_loss_joins_the_self_critical_one_by_its_weight():
     net, images = without_dropout(tiny_net("m2")), random_images()
     references = [[4, 5, EOS], [6, EOS], [7, EOS]]

@@ -97,8 +97,8 @@ class SelfCritical(nn.Module):
     """-1/k Σ_i (r(w_i) - b) log p(w_i), over a beam w whose mean reward is b: M2's eq. (10).
 
     The search keeps no graph; one teacher-forced pass over its captions gives the gradient.
-    The advantages sum to 0, so nothing holds a beam's total probability, and at a high rate it
-    drains away. Drawn captions follow the probability wherever it goes, and so win it back.
+    That lowers a poor caption partly in favour of words that no search takes, such as <unk>, and
+    at a high rate the probability drains away to them. Drawn captions are scored without those.
     """
 
     def __init__(
@@ -142,7 +142,10 @@ class SelfCritical(nn.Module):
             rewards = torch.tensor(self.rewards(name, beam))
             row[: len(beam)] = (rewards - rewards.mean()) / len(beam)
             mean += float(rewards.mean()) / len(beams)
-        logits = net.train()(batch.images, captions).logits.float() / (temperature or 1)
+        logits = net.train()(batch.images, captions).logits.float()
+        if temperature:  # the distribution that they were drawn from
+            never = torch.arange(logits.size(1), device=device) < EOS  # <unk>, <pad> and <bos>
+            logits = logits.masked_fill(never, -torch.inf) / temperature
         losses = captions.unpack(cross_entropy(logits, captions.targets, reduction="none")).sum(2)
         loss = (advantage.to(device, non_blocking=True) * losses).sum() / len(beams) / SCST_SCALE
         if weight := self.settings.cross_entropy:

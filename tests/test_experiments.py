@@ -135,7 +135,7 @@ def test_latex_compiles_the_table_and_prints_names_as_they_are():
         Row(name, name, {"prompt": text}, {"a": 1, "b": 2}, {}, {"ROUGE_L": cell})
         for name, cell in [
             ("a--b", Cell(0.5, 0.012, [], None, 0)),
-            ("c", Cell(0.623, 0.02, [], 0.01, 1, True)),
+            ("c", Cell(0.623, 0.02, [], 0.01, -1, True)),
         ]
     ]
     Path("table.tex").write_text(as_latex(rows, "x", "Scores", 0.05))
@@ -144,7 +144,7 @@ def test_latex_compiles_the_table_and_prints_names_as_they_are():
     )
     subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", "paper"], check=True)
     printed = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], text=True)
-    for part in ("a--b", "50% & #1 {a}", r"\input{y} <b|c>", "62.3", "±", "↑", "ROUGE-L"):
+    for part in ("a--b", "50% & #1 {a}", r"\input{y} <b|c>", "62.3", "±", "†", "ROUGE-L"):
         assert part in printed
 
 

@@ -63,7 +63,7 @@ def test_figures_come_in_each_format_and_are_drawn_once(built, cli, format, star
     content, written = Path(figure).read_bytes(), Path(figure).stat().st_mtime_ns
     assert content.startswith(start)
     assert b"/Type3" not in content
-    assert format != "svg" or b"attention / word's peak" in content
+    assert format != "svg" or b"share of peak attention" in content
     cli(*command, "--figure-format", format)
     assert Path(figure).stat().st_mtime_ns == written
 

@@ -50,10 +50,21 @@ def _comparison(stem: str) -> str:
     metrics = by_importance(name for name in headings if f"{name}_sd" in headings)[:4]
     labels = ["model", *headings[headings.index("counted_from") + 1 :], "seeds"]
     table = [labels + metrics]
-    table += [[*map(row.get, labels), *(f"{float(row[m]):.3f}" for m in metrics)] for row in rows]
+    for row in rows:
+        table.append([*(row[key] for key in labels), *(_score(row, name) for name in metrics)])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in table)
-    return "\n".join([f"\n{stem}.csv, {stem}.tex", *lines, f"Open in a browser: {stem}.html"])
+    return "\n".join(
+        [
+            f"\nThe table is in {stem}.csv and, ×100, in {stem}.tex",
+            *lines,
+            f"Open in a browser: {stem}.html",
+        ]
+    )
+
+
+def _score(row: dict[str, str], name: str) -> str:
+    return " ± ".join(f"{float(row[key]):.3f}" for key in (name, f"{name}_sd") if row[key])
 
 
 def fetch(arguments: list[str]) -> None:

@@ -102,7 +102,7 @@ def write_figure(
     on_grey = OPACITY * colormaps[COLOURS](np.arange(256))[:, :3] + (1 - OPACITY) / 2
     scale = figure.colorbar(ScalarMappable(cmap=ListedColormap(on_grey)), ax=figure.axes, aspect=25)
     scale.set_ticks([0, 0.5, 1])
-    scale.set_label("attention / word's peak", fontsize=9)
+    scale.set_label("share of peak attention", fontsize=9)
     write_bytes(
         out, as_bytes(figure, out.suffix[1:], comment, dpi=100 if out.suffix == ".png" else 200)
     )

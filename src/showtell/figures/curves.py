@@ -8,7 +8,7 @@ from showtell.figures.saving import as_bytes
 
 History = list[dict[str, Any]]
 _PANELS = {
-    "loss": "Training loss a word",
+    "loss": "Training loss per word",
     "reward": f"Training reward ×{SCALE}",
     "cider": f"Validation CIDEr ×{SCALE}",
     "bleu": f"Validation BLEU-4 ×{SCALE}, no penalty",
@@ -46,13 +46,15 @@ def _draw(axes: Any, key: str, history: History, select_by: str, ink: str) -> No
             xs, ys = [e["x"] for e in own], [scale * e[key] for e in own]
             axes.plot(xs, ys, label=label, **_STYLES[stage])
     if (kept := kept_epoch(history, select_by)) and key in kept:
-        axes.plot(kept["x"], scale * kept[key], "o", ms=11, mfc="none", color=ink, label="kept")
+        axes.plot(
+            kept["x"], scale * kept[key], "o", ms=11, mfc="none", color=ink, label="kept weights"
+        )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.margins(0.08)
     axes.set_xlabel("epoch", color=ink)
-    axes.tick_params(colors=ink, length=0)
-    axes.grid(axis="y", color=ink, alpha=0.25)
-    axes.spines[:].set_visible(False)
+    axes.tick_params(colors=ink)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_color(ink)
     axes.legend(frameon=False, labelcolor=ink, fontsize=9)
 
 

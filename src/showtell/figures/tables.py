@@ -61,32 +61,35 @@ def _tex(text: str) -> str:
     return re.sub("-(?=-)", "-{}", text.translate(_ESCAPES))  # two would print as a dash
 
 
-def _tex_cell(cell: Cell) -> str:
+def _tex_cell(cell: Cell, widest: int) -> str:
     mean = rf"\textbf{{{scaled(cell.mean)}}}" if cell.best else scaled(cell.mean)
+    padding = r"\enspace " * (widest - len(scaled(cell.mean)))  # a digit's width, to align points
+    mark = {0: "", 1: "$^{*}$", -1: r"$^{\dagger}$"}[cell.sign]
     sd = "" if cell.sd is None else rf"{{\scriptsize\,$\pm$\,{scaled(cell.sd)}}}"
-    return mean + sd + {0: "", 1: r"$^{\uparrow}$", -1: r"$^{\downarrow}$"}[cell.sign]
+    return padding + mean + sd + mark
 
 
 def as_latex(rows: list[Row], name: str, about: str, level: float) -> str:
     keys, metrics = _varied(rows), [m for m in rows[0].cells if m not in NOT_IN_PAPERS]
     lines = [[*map(_tex, ["Model", *keys, *map(label, metrics)])]]
+    widest = {m: max(len(scaled(row.cells[m].mean)) for row in rows) for m in metrics}
     for row in rows:
         names = [_tex(row.model), *(_tex(row.varied.get(key, "")) for key in keys)]
-        lines.append(names + [_tex_cell(row.cells[metric]) for metric in metrics])
+        lines.append(names + [_tex_cell(row.cells[m], widest[m]) for m in metrics])
     head, *body = (f"    {' & '.join(line)} \\\\" for line in lines)
     caption = [rf"{_tex(about)}, $\times 100$."]
     if (seeds := max(len(row.runs) for row in rows)) > 1:
         caption.append(rf"Mean $\pm$ standard deviation over {seeds} seeds.")
-        caption += ["A row without one ran once."] * any(len(row.runs) == 1 for row in rows)
+        caption += ["The other rows are single runs."] * any(len(row.runs) == 1 for row in rows)
     if len(rows) > 1:
         caption.append(
-            r"The best is bold. $^{\uparrow}$ and $^{\downarrow}$: above or below "
-            f"{_tex(rows[0].title)} at $p < {level}$, by a paired randomisation test over images."
+            r"The best is bold. $^{*}$ is above and $^{\dagger}$ below the first row at "
+            f"$p < {level}$, by a paired randomisation test over images."
         )
     table = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",
-        r"  \centering\small\setlength{\tabcolsep}{4pt}",
+        r"  \centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{6pt}",
         rf"  \caption{{{' '.join(caption)}}}",
         rf"  \label{{tab:{name}}}",
         rf"  \begin{{tabular}}{{{'l' * len(lines[0])}}}",

@@ -1,8 +1,10 @@
 """Running Snakemake with a line for each job. Its own account stays in its log."""
 
+import io
 import logging
 import re
-from contextlib import suppress
+import sys
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,7 @@ class Console:
 
     def run(self, arguments: list[str]) -> None:
         """Returns only if Snakemake succeeded."""
-        make_handler = LoggerManager._default_streamhandler
+        make_handler, parse = LoggerManager._default_streamhandler, snakemake.cli.parse_args
 
         def filtered(manager: Any) -> Any:
             self.handler = make_handler(manager)
@@ -34,14 +36,24 @@ class Console:
                 self.handler.addFilter(self)
             return self.handler
 
-        LoggerManager._default_streamhandler = filtered
+        def parsed(argv: list[str]) -> Any:
+            try:
+                with redirect_stderr(said := io.StringIO()):
+                    return parse(argv)
+            finally:
+                lines = said.getvalue().splitlines(True)
+                sys.stderr.writelines(
+                    s for s in lines if self.verbose or not s.startswith("Using ")
+                )
+
+        LoggerManager._default_streamhandler, snakemake.cli.parse_args = filtered, parsed
         try:
             snakemake.cli.main(arguments)
         except SystemExit as exit:
             if exit.code:
                 raise
         finally:
-            LoggerManager._default_streamhandler = make_handler
+            LoggerManager._default_streamhandler, snakemake.cli.parse_args = make_handler, parse
         if not self.ran:
             self.handler.stream.writelines(f"{text}\n" for text in self.held)
 
@@ -82,4 +94,7 @@ class Console:
 
 def _title(job: Any) -> str:
     parts = (f"seed {v}" if k == "seed" else v for k, v in job.wildcards.items() if k != "key")
-    return f"{job.rule_name}: {', '.join(p for p in parts if p != '1-of-1')}".removesuffix(": ")
+    # Models can share a run, so only its command says for which one it is.
+    model = re.findall(r'"name": "([\w-]+)"', job.shellcmd)[:1] if "seed" in job.wildcards else []
+    about = ", ".join(part for part in (*model, *parts) if part != "1-of-1")
+    return f"{job.rule_name}: {about}".removesuffix(": ")

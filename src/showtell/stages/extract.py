@@ -45,6 +45,11 @@ def _digests(photos: Photos) -> dict[str, str]:
     return {name: digest for name, (digest, _) in photos.items()}
 
 
+def _announce(task: str, missing: int, photos: int, folder: Path) -> None:
+    rest = "; the others are there already, or are copies" * (missing < photos)
+    log.info("%s %d of %d photos into %s%s", task, missing, photos, folder, rest)
+
+
 def crop(
     work: Work,
     dataset: str,
@@ -60,7 +65,7 @@ def crop(
     folder = work.use(saved("crops", dataset, revised(crop.name, "extract.crop")))
     cache, mine = RowCache(folder, work.forced), in_shard(read_json(photos), shard)
     missing = cache.missing(_digests(mine).values())
-    log.info("cropping %d of %d photos into %s", len(missing), len(mine), cache.folder)
+    _announce("cropping", len(missing), len(mine), cache.folder)
     crops = _prepared(lambda image: crop_photo(image, crop), mine, missing, threads)
     cache.add(Progress("cropping", len(missing), "photos").over(crops))
     write_json(out, {"cache": str(cache.folder), "digests": _digests(mine)})
@@ -88,7 +93,7 @@ def _extract(
     if shared := cache.borrow(cache.missing(digests.values()), others):
         log.info("the rows of %d photos were extracted for other data sets already", shared)
     missing = cache.missing(digests.values())
-    log.info("extracting %d of %d photos into %s", len(missing), len(digests), folder)
+    _announce("extracting", len(missing), len(digests), folder)
     if missing:  # else torch need not even load
         from showtell.hardware.devices import claim_device
         from showtell.vision.extractors import open_extractor

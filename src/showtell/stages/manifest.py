@@ -21,7 +21,8 @@ def captions(dataset: str, settings: Dataset, downloads: list[Path], out: Path) 
     manifest.check(splits=True)
     if warnings := manifest.records.warnings:
         log.warning(listing("warning", warnings))
-    log.info("%s: %s images; %d left out", dataset, manifest.sizes(), manifest.left_out)
+    sizes = ", ".join(f"{count} {split}" for split, count in manifest.sizes().items())
+    log.info("%s: %s images; %d left out", dataset, sizes, manifest.left_out)
     items = [
         {"name": i.name, "id": i.id, "split": i.split, "domain": i.domain, "captions": i.captions}
         for i in manifest.items

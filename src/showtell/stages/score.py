@@ -149,7 +149,9 @@ def _warnings(dataset: str, folder: ModelFolder | None, diagnostics: dict[str, A
     for split, count in diagnostics["skipped_in_any_split"].items():
         warnings.append(f"{count} missing or broken images of the {split} split were skipped.")
     if count := diagnostics["cut_off"]:
-        warnings.append(f"{count} captions were cut off at the step limit.")
+        warnings.append(
+            f"The search cut off {count} of the captions; `decode.steps` gives it more words."
+        )
     if unmet := diagnostics["unmet_constraints"]:
         warnings.append(
             f"{len(unmet)} captions could not meet their constraints: {some(unmet, 3)}."

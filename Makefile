@@ -17,7 +17,7 @@ install: .venv/installed
 
 .venv/torch-%: constraints.txt
 	$(PYTHON) -m venv .venv
-	grep '^torch' constraints.txt > .venv/pins.txt
+	grep -E '^torch(vision)?==' constraints.txt > .venv/pins.txt
 	$(BIN)/pip install --force-reinstall --index-url $(TORCH_INDEX)/$* --requirement .venv/pins.txt
 	rm -f .venv/torch-*
 	touch $@

@@ -24,6 +24,7 @@ def main() -> None:
     parser.add_argument("--judge", default=JUDGE)
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--metrics", nargs="+", default=[*DEFAULT_METRICS, "clipscore"])
     given = parser.parse_args()
     start_logging()
 
@@ -41,7 +42,7 @@ def main() -> None:
     scores = score(
         [texts[row[1]] for row in pairs],
         [references[name] for name in names],
-        [*DEFAULT_METRICS, "clipscore"],
+        given.metrics,
         threads=given.threads,
         evidence=Evidence(names, photos=[photos[name] for name in names], judge=judge),
     )

@@ -21,19 +21,16 @@ from showtell.vision.identity import identify
 
 SHOWTELL = [sys.executable, "-m", "showtell"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "check": True}
-# This process has been tuned; its children must do that for themselves.
-PLAIN = {key: value for key, value in os.environ.items() if key != "GOMP_SPINCOUNT"}
 
 
-def beside_a_busy_process(step: Callable[[dict[str, str]], float]) -> str:
-    """`step` gives a training step's mean seconds, in a process with these variables."""
+def beside_a_busy_process(step: Callable[[str, str], float]) -> str:
+    """`step` times a training step, given "ours" or "plain" and a number of threads."""
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(before)[:2])
-    two, spinning = {"OMP_NUM_THREADS": "2"}, {"GOMP_SPINCOUNT": "300000"}  # OpenMP's default
-    idle, idle_spinning = step(two), step(two | spinning)
+    idle, idle_spinning = step("ours", "2"), step("plain", "2")
     busy = subprocess.Popen([sys.executable, "-c", "while True: pass"])
     try:
-        one, ours, theirs = map(step, ({"OMP_NUM_THREADS": "1"}, two, two | spinning))
+        one, ours, theirs = step("plain", "1"), step("ours", "2"), step("plain", "2")
     finally:
         busy.kill()
         os.sched_setaffinity(0, before)
@@ -49,7 +46,7 @@ def _cpu_seconds(command: list[str]) -> float:
         return usage.ru_utime + usage.ru_stime
 
     before = used()
-    subprocess.run(command, env=PLAIN, **QUIET)
+    subprocess.run(command, **QUIET)
     return used() - before
 
 
@@ -109,7 +106,7 @@ def whole_run() -> str:
         target, began = "reports/flickr8k_m2-small.json", time.perf_counter()
         source = {"PYTHONPATH": str(Path(checkout, "src").absolute())}
         subprocess.run(
-            [*SHOWTELL, "run", target, "--cores", "2"], cwd=folder, env=PLAIN | source, **QUIET
+            [*SHOWTELL, "run", target, "--cores", "2"], cwd=folder, env=os.environ | source, **QUIET
         )
         seconds.append(time.perf_counter() - began)
         report = read_json(folder / target)

@@ -3,8 +3,6 @@
 Words choose the rows whose names hold them. It runs from the source tree, installed or not.
 """
 
-# ruff: noqa: E402
-
 import argparse
 import json
 import math
@@ -19,18 +17,16 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "src"))
 
-from showtell.hardware.machine import keep_freed_memory, tune_process
-
-tune_process()  # as every command does, before torch loads
-
 import peers
 import torch
 import workloads as w
 from torch.utils.flop_counter import FlopCounterMode
 
 from showtell.errors import exit_on_error
+from showtell.hardware.crowding import yield_when_crowded
 from showtell.hardware.devices import describe, pick_device
 from showtell.hardware.kernels import for_inference, has_bfloat16
+from showtell.hardware.machine import keep_freed_memory
 from showtell.io.files import cache_folder
 from showtell.io.streams import prefetched
 
@@ -120,9 +116,11 @@ def peer_seconds(row: str, precision: str, peer: str, device: torch.device) -> f
         return str(error)
 
 
-def mean_step(device: torch.device) -> float:
+def mean_step(kind: str, device: torch.device) -> float:
     """A mean, since it is the rare long wait that costs."""
     keep_freed_memory()
+    if kind == "ours":  # as in a job
+        yield_when_crowded()
     step, count = w.training_step("m2-small", "xe", device, "auto"), 0
     for _ in range(4):
         step()
@@ -163,9 +161,9 @@ def main() -> None:
     os.environ.setdefault("SHOWTELL_CORENLP", str(cache_folder() / "spice"))
     os.environ["SHOWTELL_CACHE"] = w.SCRATCH.name
 
-    def in_a_process(*one: str, variables: dict[str, str] | None = None):
+    def in_a_process(*one: str, **variables: str):
         command = [sys.executable, __file__, "--device", options.device, "--one", *one]
-        printed = subprocess.check_output(command, env=os.environ | (variables or {}))
+        printed = subprocess.check_output(command, env=os.environ | variables)
         return json.loads(printed.splitlines()[-1])
 
     deadline = time.monotonic() + 60 * options.minutes
@@ -203,7 +201,7 @@ def main() -> None:
 
         for name, row in {
             "training beside a busy process": lambda: commands.beside_a_busy_process(
-                lambda variables: in_a_process("step", variables=variables)
+                lambda kind, threads: in_a_process("step", kind, OMP_NUM_THREADS=threads)
             ),
             "caption, one photo": commands.first_caption,
             "planning after an edit, 80,000": commands.planning,

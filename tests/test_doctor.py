@@ -139,12 +139,12 @@ def test_a_gpu_that_torch_cannot_use(released, doctor, monkeypatch):
     released.environment["PATH"] = os.environ["PATH"]
     code, found = doctor(TARGET)
     assert (code, "make install TORCH=cu126" in found["gpu", "problem"]) == (1, True)
-    refused = released.run(TARGET, ok=False).err
+    refused = released.run(TARGET, "--verbose", ok=False).err
     assert ("cannot use Tesla V100" in refused, "Finished" in refused) == (True, False)
 
     # Under `auto` it is a warning. Jobs take turns at the one GPU, though two cores are free.
     released.set(device="auto", datasets={"scenes": {"shards": 2}})
-    log = released.run("features/scenes/tiny.h5", "--forcerun", "extract_grid").err
+    log = released.run("features/scenes/tiny.h5", "--forcerun", "extract_grid", "--verbose").err
     assert "warning: gpu: torch" in log
     assert "2 jobs need a GPU and this machine has 1" in log
     turns = [line for line in log.splitlines() if line.endswith(("extract_grid:", "extract_grid)"))]

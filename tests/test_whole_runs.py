@@ -266,7 +266,9 @@ def test_the_demo_runs_from_a_wheel_without_a_network_and_looks_at_its_photos(tm
     subprocess.run([*showtell, "init", "my demo"], check=True)
     folder = Workspace(Path("my demo").absolute(), showtell)
     folder.set(datasets={"demo": {"scenes": 420}})
-    assert str(tmp_path / "env") in folder.command("fetch", "demo").err  # the packaged Snakefile
+    assert (
+        str(tmp_path / "env") in folder.command("fetch", "demo", "--verbose").err
+    )  # its Snakefile
     folder.environment |= {"HF_ENDPOINT": server.url, "SHOWTELL_CORENLP": server.url}
     folder.run()
     assert server.requests == []

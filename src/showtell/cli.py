@@ -160,10 +160,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     warnings.filterwarnings("ignore", module="PIL")  # its limits and EXIF remarks; we have ours
     warnings.filterwarnings("ignore", "pkg_resources is deprecated|torch.meshgrid")  # detectron2's
 
-    from showtell.hardware.machine import tune_process
     from showtell.io.progress import start_logging
 
-    tune_process()
     start_logging()
     with exit_on_error():
         try:

@@ -58,6 +58,8 @@ def caption(
     _move_to_its_environment(folder)
     folder.classes = [*map(load_class, network)]
     photos, failures = _find_photos(images)
+    if "OMP_WAIT_POLICY" not in os.environ:  # else torch's threads spin while OpenVINO's work
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     with collector_paused(for_good=True):
         from showtell.decoding.photos import PhotoCaptioner
         from showtell.hardware.devices import pick_device

@@ -12,6 +12,7 @@ import filelock
 import torch
 
 from showtell.errors import ShowtellError
+from showtell.hardware.crowding import yield_when_crowded
 from showtell.hardware.gpus import gpu_fault, why_no_gpu
 from showtell.hardware.machine import keep_freed_memory
 from showtell.io.locks import try_lock
@@ -76,6 +77,8 @@ def claim_device(name: str, locks: Path = Path("work/gpus")) -> Iterator[torch.d
     keep_freed_memory()
     if lock:
         torch.cuda.set_device(device)
+    elif torch.get_num_threads() > 1:
+        yield_when_crowded()
     log.info("running on %s%s", f"GPU {device.index}, " if lock else "", describe(device))
     try:
         yield device

@@ -16,8 +16,6 @@ from typing import NoReturn
 from showtell.io.files import LAUNCHER
 
 MOVED = "SHOWTELL_MOVED"
-SPINS = 3000
-_freeze_once = cache(gc.freeze)
 
 
 def usable_cpus() -> int:
@@ -28,12 +26,10 @@ def usable_cpus() -> int:
     return cpus if quota == "max" else min(cpus, math.ceil(int(quota) / int(period)))
 
 
-def tune_process() -> None:
-    """For a command's own process, before torch loads."""
-    # OpenMP's threads would spin for milliseconds, on a core that the one they wait for needs.
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
-    atexit.register(gc.freeze)  # so that the exit does not walk all of torch's objects
+@cache
+def _freeze_once() -> None:
+    gc.freeze()
+    atexit.register(gc.freeze)  # so that the exit walks nothing either
 
 
 @contextmanager

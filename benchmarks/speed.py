@@ -48,8 +48,9 @@ def peers_of(row: str, precision: str, device: torch.device) -> dict[str, tuple]
     if work.func is w.search and name == "m2":
         return {"the authors' code": (peers.authors, "float32")}
     if name == "transformer":
-        own = precision.replace("bfloat16", "int8")
-        return {f"CTranslate2 {own}": (partial(peers.ctranslate2, work.args[1]), own)}
+        own = ["float32"] * (precision == "float32")
+        own += ["int8"] * (precision == precisions(device)[-1])  # against our best
+        return {f"CTranslate2 {p}": (partial(peers.ctranslate2, work.args[1]), p) for p in own}
     if work.func is not w.extraction:
         return {}
     if name == "vgg19" or device.type == "cuda":

@@ -7,15 +7,31 @@ import argparse
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import torch
 from torchmetrics.functional import kendall_rank_corrcoef
 
 from showtell.config.choices import DEFAULT_METRICS, JUDGE
 from showtell.datasets.names import list_photos
+from showtell.hardware.machine import usable_cpus
 from showtell.io.progress import start_logging
 from showtell.metrics.clipscore import Judge
-from showtell.metrics.scores import Evidence, score, statistics
+from showtell.metrics.scores import Evidence, Scores, score, statistics
+from showtell.metrics.spice import spice_counts
 from showtell.pretrained.locate import locate
+
+
+def spice_in_rounds(scores: Scores, names: list[str], threads: int) -> np.ndarray:
+    """One caption of each photo at a time, so that the references are parsed only once."""
+    places = defaultdict(list)
+    for place, name in enumerate(names):
+        places[name].append(place)
+    references = [scores.references[own[0]] for own in places.values()]
+    counts = np.zeros((len(names), 2))
+    for turn in range(max(map(len, places.values()))):
+        chosen = [own[turn % len(own)] for own in places.values()]
+        counts[chosen] = spice_counts([scores.captions[i] for i in chosen], references, threads)[0]
+    return counts
 
 
 def main() -> None:
@@ -23,7 +39,7 @@ def main() -> None:
     parser.add_argument("root", type=Path)
     parser.add_argument("--judge", default=JUDGE)
     parser.add_argument("--precision", default="float32")
-    parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--threads", type=int, default=usable_cpus())
     parser.add_argument("--metrics", nargs="+", default=[*DEFAULT_METRICS, "clipscore"])
     given = parser.parse_args()
     start_logging()
@@ -38,14 +54,17 @@ def main() -> None:
     pairs = [r for r in rows("ExpertAnnotations.txt") if texts[r[1]] not in references[r[0]]]
     ratings = torch.tensor([float(rating) for row in pairs for rating in row[2:]])
     photos = {Path(name).name: path for name, path in list_photos([str(given.root)]).items()}
-    names, judge = [row[0] for row in pairs], Judge(locate(given.judge), given.precision)
+    names = [row[0] for row in pairs]
+    judge = Judge(locate(given.judge), given.precision) if "clipscore" in given.metrics else None
     scores = score(
         [texts[row[1]] for row in pairs],
         [references[name] for name in names],
-        given.metrics,
+        set(given.metrics) - {"spice"},
         threads=given.threads,
         evidence=Evidence(names, photos=[photos[name] for name in names], judge=judge),
     )
+    if "spice" in given.metrics:
+        scores.counts["spice"] = spice_in_rounds(scores, names, given.threads)
     print(f"{len(ratings)} ratings", *scores.warnings, sep="\n")
     for name, statistic in statistics(scores.counts).items():
         values = torch.from_numpy(statistic.per_image).repeat_interleave(3)

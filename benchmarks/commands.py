@@ -6,14 +6,18 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import scale
-from workloads import SCRATCH, photos, settings_of, weights_of
+import torch
+from timing import Work, in_turns
+from workloads import SCRATCH, photos, settings_of, training_step, weights_of
 
 from showtell.config.catalog import Catalog
 from showtell.datasets.words import Vocabulary
+from showtell.hardware.crowding import yield_when_crowded
+from showtell.hardware.devices import CPU
 from showtell.io.files import read_json, write_json
 from showtell.model_folder.folder import Card, ModelFolder
 from showtell.model_folder.weights import new_net, serialize
@@ -23,20 +27,28 @@ SHOWTELL = [sys.executable, "-m", "showtell"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "check": True}
 
 
-def beside_a_busy_process(step: Callable[[str, str], float]) -> str:
-    """`step` times a training step, given "ours" or "plain" and a number of threads."""
+def _step(threads: int, as_a_job: bool) -> Work:
+    torch.set_num_threads(threads)
+    if as_a_job:
+        yield_when_crowded()
+    return training_step("m2-small", "xe", CPU, "auto")
+
+
+def beside_a_busy_process() -> str:
+    steps = {"ours": partial(_step, 2, True), "default": partial(_step, 2, False)}
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(before)[:2])
-    idle, idle_spinning = step("ours", "2"), step("plain", "2")
+    idle = in_turns(steps, CPU, 3)[0]
     busy = subprocess.Popen([sys.executable, "-c", "while True: pass"])
     try:
-        one, ours, theirs = step("plain", "1"), step("ours", "2"), step("plain", "2")
+        found = in_turns(steps | {"one": partial(_step, 1, False)}, CPU, 3)[0]
     finally:
         busy.kill()
         os.sched_setaffinity(0, before)
+    ours, default = (found["one"].seconds / found[name].seconds for name in steps)
     return (
-        f"{one / ours:.2f}× one thread's speed ({one / theirs:.2f}× with OpenMP's default); "
-        f"when idle, {idle_spinning / idle:.2f}× the speed with that default"
+        f"{ours:.2f}× one thread's speed ({default:.2f}× with OpenMP's default); "
+        f"when idle, {idle['default'].seconds / idle['ours'].seconds:.2f}× that default's speed"
     )
 
 
@@ -66,8 +78,8 @@ def first_caption() -> str:
     runs = [
         [*map(_cpu_seconds, (caption, [sys.executable, "-c", "import torch"]))] for _ in range(4)
     ]
-    ours, torch = map(statistics.median, zip(*runs[1:], strict=True))
-    return f"{ours:.2f} CPU seconds, {ours / torch:.2f}× `import torch` ({torch:.2f} s)"
+    ours, bare = map(statistics.median, zip(*runs[1:], strict=True))
+    return f"{ours:.2f} CPU seconds, {ours / bare:.2f}× `import torch` ({bare:.2f} s)"
 
 
 def planning() -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from workloads import SCRATCH, WORDS, Work, features, photos, weights_of
+from timing import Work
+from workloads import SCRATCH, WORDS, features, made_up_corpus, photos, weights_of
 
 from showtell.hardware.engine import PRECISIONS, import_openvino
 from showtell.io.streams import batched
@@ -18,7 +19,7 @@ from showtell.vision.identity import preprocessing
 BATCH = 8
 
 
-def authors(device: torch.device, precision: str) -> Work:
+def _authors(device: torch.device) -> torch.nn.Module:
     """From a checkout of aimagelab/meshed-memory-transformer that runs on today's torch."""
     if not (folder := os.environ.get("M2_AUTHORS")):
         raise ImportError("M2_AUTHORS names no checkout")
@@ -27,8 +28,27 @@ def authors(device: torch.device, precision: str) -> Work:
 
     memory = {"attention_module": theirs.ScaledDotProductAttentionMemory}
     encoder = theirs.MemoryAugmentedEncoder(3, 0, **memory, attention_module_kwargs={"m": 40})
-    model = theirs.Transformer(2, encoder, theirs.MeshedDecoder(WORDS, 54, 3, 1)).to(device).eval()
-    rows = torch.from_numpy(features("m2", 10)).float().to(device)
+    return theirs.Transformer(2, encoder, theirs.MeshedDecoder(WORDS, 54, 3, 1)).to(device)
+
+
+def authors_step(device: torch.device, precision: str) -> Work:
+    """On random captions, which their loader pads to the batch's longest."""
+    model, rows = _authors(device), torch.from_numpy(features("m2", 50)).float().to(device)
+    optimizer, rng = torch.optim.Adam(model.parameters()), np.random.default_rng(0)
+    lengths = [len(caption) for own in made_up_corpus(400).captions for caption in own]
+
+    def work() -> None:
+        words = torch.randint(4, WORDS, (50, 1 + rng.choice(lengths, 50).max()), device=device)
+        optimizer.zero_grad()
+        log_probs = model(rows, words)[:, :-1].flatten(0, 1)
+        torch.nn.functional.nll_loss(log_probs, words[:, 1:].flatten()).backward()
+        optimizer.step()
+
+    return work
+
+
+def authors_search(device: torch.device, precision: str) -> Work:
+    model, rows = _authors(device).eval(), torch.from_numpy(features("m2", 10)).float().to(device)
     return torch.no_grad()(lambda: model.beam_search(rows, 20, 3, 5, out_size=1))
 
 

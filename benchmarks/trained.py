@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from speed import median_seconds, precisions
+from speed import precisions
+from timing import mean_seconds
 
 from showtell.decoding.generator import Caption, CaptionGenerator
 from showtell.hardware.devices import describe, pick_device
@@ -41,8 +42,8 @@ def main() -> None:
     for precision in precisions(device):
         generator = CaptionGenerator(ModelFolder.open(options.model), device, precision)
         work = partial(caption_all, generator, arrays)
-        seconds = median_seconds(work, device) * BATCH / len(arrays)
         length = sum(len(caption.words) for caption in work()) / len(arrays)
+        seconds = mean_seconds(work, device, 5) * BATCH / len(arrays)
         print(f"{precision}: {seconds:.3f} s for {BATCH} images; {length:.1f} words a caption")
 
 

@@ -4,12 +4,13 @@ Each function sets one up and returns a call that does the work once.
 """
 
 import tempfile
-from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
+from timing import Work
 
 from showtell.config.catalog import Catalog
 from showtell.config.data import Extractor
@@ -30,11 +31,18 @@ from showtell.vision.photos import load_photo
 from showtell.vision.row_cache import RowCache
 from showtell.vision.store import Store, write_store
 
-Work = Callable[[], object]
+SIDE = 2048
 WORDS = 10_201
 ROWS = {"m2": (50, 2048), "transformer": (50, 2048), "soft": (196, 512), "m2-small": (17, 384)}
 TUTORIAL = {"network": {"lstm": 512}}  # sgrvinod's sizes
 SCRATCH = tempfile.TemporaryDirectory()
+
+
+def product(device: torch.device, precision: str) -> Work:
+    """Of two square matrices, by the fastest kernel that we know."""
+    layer = for_inference(torch.nn.Linear(SIDE, SIDE), device, precision)
+    x = torch.randn(SIDE, SIDE).to(layer.weight)
+    return lambda: layer(x)
 
 
 def settings_of(name: str, precision: str = "float32"):
@@ -90,9 +98,7 @@ def training_step(name: str, stage: str, device: torch.device, precision: str) -
     if name == "soft":  # whole batches of 10 to 12 words
         steps = [step for step in steps if len(step) == 64]
     batches = [trainer.phase.load(step) for step in steps]
-    batches = iter(
-        [b for b in batches if name != "soft" or 11 <= b.captions.inputs.size(2) <= 13] * 9
-    )
+    batches = cycle(b for b in batches if name != "soft" or 11 <= b.captions.inputs.size(2) <= 13)
     return lambda: trainer.step(next(batches))
 
 
@@ -113,6 +119,7 @@ def weights_of(name: str) -> Path:
         import transformers as t
 
         t.logging.disable_progress_bar()
+        t.logging.set_verbosity_error()
         if name == "dinov2-small":
             sizes = {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518}
             model = t.Dinov2Model(t.Dinov2Config(patch_size=14, **sizes))

@@ -26,7 +26,7 @@ from showtell.hardware.kernels import has_bfloat16
 from showtell.io.files import cache_folder
 from showtell.io.streams import prefetched
 
-BACKBONES = {"vgg19": 16, "dinov2-small": 64, "siglip-base": 16}  # and the photos that each reads
+BACKBONES = {"vgg19": 16, "dinov2-small": 64, "siglip-base": 32}  # and the photos that each reads
 ROWS = {
     "M2 beam 5, 10 images, 20 steps": partial(w.search, "m2", 10),
     **{f"transformer beam 5, {n} images": partial(w.search, "transformer", n) for n in (10, 50)},

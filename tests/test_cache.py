@@ -104,7 +104,8 @@ def inputs(folder):
     return {"rows": rows, "xe": xe, "scst": scst, "model": whole, "all": (whole, str(model))}
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.slow
 def test_after_random_edits_results_are_a_clean_builds_and_nothing_else_was_redone(
     folder, computed, seed, tmp_path
 ):

@@ -244,6 +244,7 @@ def test_tensorboard_reads_what_the_history_has(folder):
         assert text.startswith(f"    {items('val')[0]['name']}: ")
 
 
+@pytest.mark.slow
 def test_run_shows_its_stages_and_ends_with_the_scores(folder):
     target = "reports/scenes_tiny.html"
     done = folder.run(target, "--forcerun", "page")

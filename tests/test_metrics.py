@@ -176,6 +176,7 @@ def simulated(rng, kind, images=150):
 
 
 @pytest.mark.parametrize(("kind", "truth"), [("mean", 0.8), ("bleu", 0.5)])
+@pytest.mark.slow
 def test_intervals_cover_and_the_paired_test_rejects_as_often_as_they_claim(kind, truth):
     rng, trials = np.random.default_rng(1), 500
     intervals = [simulated(rng, kind).interval(seed) for seed in range(trials)]

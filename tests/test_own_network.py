@@ -82,6 +82,7 @@ def test_a_broken_file_is_refused_before_any_training(folder, computed, old, new
     assert computed == []
 
 
+@pytest.mark.slow
 def test_it_goes_through_every_stage_and_an_edit_retrains_it_alone(folder, computed):
     both = {"ensemble": ["mine", "tiny"], "decode": {"consensus": 3}}
     tuned = MINE | {"init_from": "models/scenes_mine", "train": {"epochs": 1}}

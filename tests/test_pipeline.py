@@ -169,6 +169,7 @@ def test_mistakes_end_the_run_while_it_is_planned(built, arguments, message):
     assert (result.code, message in result.err, result.jobs()) == (1, True, {})
 
 
+@pytest.mark.slow
 def test_fetch_and_until_leave_the_training_alone(folder):
     folder.set(models={"tiny": {"seed": 1}})
     assert folder.command("fetch", REPORT).jobs() == {}
@@ -200,6 +201,7 @@ def test_a_second_live_run_is_refused(folder):
         assert "another run is working" in folder.command("clean", "--delete", ok=False).err
 
 
+@pytest.mark.slow
 def test_a_failed_rerun_keeps_the_model_and_clean_finds_what_it_left(folder, cli):
     weights = folder / "models/scenes_tiny/weights.safetensors"
     before = weights.read_bytes()
@@ -306,6 +308,7 @@ def test_braces_and_words_like_no_survive_snakemake(tmp_path):
     assert len(folder.read("work/no/photos.json")) == 20
 
 
+@pytest.mark.slow
 def test_ctrl_c_is_no_error(folder):
     folder.set(models={"tiny": {"train": {"epochs": 5000}}})
     command = [*folder.showtell, "run", "models/scenes_tiny", "--cores", "1"]

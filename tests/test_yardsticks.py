@@ -129,6 +129,7 @@ def test_nearest_gives_a_training_photo_its_own_caption(folder):
     assert written("plain_nearest") == {f"{colour}3.png": f"all {colour}" for colour in colours}
 
 
+@pytest.mark.slow
 def test_a_model_labels_the_photos_that_another_learns_from(folder):
     files = [f"reports/archive_{m}/predictions.json" for m in ("chat", "drawn-seed1")]
     taught = {"images": str(PHOTOS), "captions": files, "shards": 1, "metrics": "bleu"}

@@ -459,7 +459,7 @@ def test_a_broken_photo_inside_parquet_is_named(cli):
 
 def test_a_repeated_problem_is_shown_briefly_and_hides_no_other(check, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    rows = "".join(f"{n}.jpg,a dog,holiday\n" for n in range(3000))
+    rows = "".join(f"{n}.jpg,a dog,val\n{n}.jpg,a dog,test\n" for n in range(3000))
     error = refusal(check(f"image,caption,split\n{rows}z.jpg,{'x' * 10_001},val\n"))
     assert len(error.splitlines()) < 20
     assert "3001 problems" in error

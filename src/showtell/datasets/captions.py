@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from showtell.datasets import parquet
-from showtell.datasets.columns import SPLIT_NAMES, Request, choose
+from showtell.datasets.columns import Request, choose
 from showtell.datasets.delimited import read_delimited
 from showtell.datasets.json_table import read_json_table
 from showtell.datasets.names import clean_name, is_photo, walk
@@ -42,9 +42,10 @@ def read_captions(paths: Iterable[str | Path], request: Request = Request()) -> 
         except ShowtellError as error:
             table.problems.append(str(error))
         else:
+            table_file = str(path)
             for name in names:
                 entry = records.images[name]
-                entry.folder_split = entry.folder_split or _split_of(path)
+                entry.files += (table_file,)
                 if home and not entry.photo:
                     entry.photo = clean_name(f"{home}/{name.removeprefix(folder)}")
         records.problems += table.problems
@@ -69,12 +70,6 @@ def unpack_photos(paths: Iterable[str | Path], folder: Path) -> None:
         if path.is_file() and _magic(path) == parquet.MAGIC:
             for name, content in parquet.packed_photos(path):
                 (folder / name).write_bytes(content)
-
-
-def _split_of(path: Path) -> str | None:
-    """As in train.csv, train/metadata.jsonl and train-00000-of-00002.parquet."""
-    own = re.split(r"\.|-\d", path.name.lower())[0]
-    return SPLIT_NAMES.get(own) or SPLIT_NAMES.get(path.parent.name.lower())
 
 
 def _magic(path: Path) -> bytes:

@@ -18,7 +18,7 @@ IMAGE_OPTION = "--image-column or `columns: {image: …}`"
 SPLIT_OPTION = "`columns: {split: …}`"
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 # Flickr's token files number each caption after a #.
@@ -67,6 +67,8 @@ class Request(NamedTuple):
     # An option that serves several files names columns that some of them may lack.
     optional: tuple[str, ...] = ()
     labels: bool = False  # the captions are names of groups, which may be numbers
+    splits: bool = True  # whether a column of splits is read
+    extra: frozenset[str] = frozenset()  # headings whose values go into `Entry.extra`
 
     def names_one_of(self, headings: Iterable[str]) -> bool:
         named = filter(None, [self.columns.image, *self.columns.caption])
@@ -84,6 +86,7 @@ class Choice(NamedTuple):
     image_was_named: bool
     joined: bool  # a cell holds several captions, with pipes between them
     doubt: str  # empty if the user or the headings settled everything
+    extra: list[str]  # those of the request's extra columns that the table has
 
     def __str__(self) -> str:
         parts = {"images": [self.image], "captions": self.captions, "splits": [self.split or ""]}
@@ -122,26 +125,34 @@ def choose(table: Table, request: Request) -> Choice:
     images = _named(table, [said.image], request)
     captions, splits = _named(table, said.caption, request), _named(table, [said.split], request)
     cells = {h: table.sample(h) for h in table.headings if h not in (*images, *captions, *splits)}
-    named, doubts = bool(images), []
+    named = bool(images)
+    extra = _extra_columns(table.headings, request.extra)
+    doubts = []
 
     if not images:
-        images, sure = _image_columns(cells)
+        images, sure = _image_columns(cells, extra)
         if len(images) != 1:
             raise _unclear(table, "images", images, IMAGE_OPTION)
-        doubts += [IMAGE_OPTION] * (not sure)
+        if not sure:
+            doubts.append(IMAGE_OPTION)
         del cells[images[0]]
     # Karpathy's imgid is only a row number.
     ids = [h for h in _best(cells, _ID) if h != "imgid"]
     if not splits:
         splits, sure = _split_columns(table, cells)
-        if len(splits) > 1:
+        if request.splits and len(splits) > 1:
             raise _unclear(table, "splits", splits, SPLIT_OPTION)
-        doubts += [SPLIT_OPTION] * (not sure)
+        if request.splits and not sure:
+            doubts.append(SPLIT_OPTION)
     urls = [h for h in cells if mostly(map(URL.fullmatch, cells[h]))]
     flags = [h for h in cells if cells[h] and {*map(str.lower, cells[h])} <= {"true", "false"}]
     cells = {h: cells[h] for h in cells if h not in (*ids, *splits, *flags)}
 
     prose = [h for h in cells if _is_text(cells[h]) and _is_prose(cells[h])]
+    for heading in extra:
+        if heading in cells and not heads_captions([heading]) and prose != [heading]:
+            del cells[heading]
+    prose = [h for h in prose if h in cells]
     if not captions:
         captions, sure = _caption_columns(cells, prose, request.predictions)
         captions = [*cells] if request.labels else captions
@@ -150,11 +161,31 @@ def choose(table: Table, request: Request) -> Choice:
         if tied or not (captions or all(row.listed for row in table.rows)):
             wanted = "predictions" if request.predictions else "captions"
             raise _unclear(table, wanted, captions, request.caption_option)
-        doubts += [request.caption_option] * bool(captions and not sure)
-    id, split, url = (next(iter(found), None) for found in (ids, splits, urls))
-    others = [h for h in prose if h not in captions]
-    joined = not request.predictions and any(_joins_captions(table, h) for h in captions)
-    return Choice(images[0], captions, id, split, url, others, named, joined, ", and ".join(doubts))
+        if captions and not sure:
+            doubts.append(request.caption_option)
+    return Choice(
+        image=images[0],
+        captions=captions,
+        id=ids[0] if ids else None,
+        split=splits[0] if splits and request.splits else None,
+        url=urls[0] if urls else None,
+        other_texts=[h for h in prose if h not in captions],
+        image_was_named=named,
+        joined=not request.predictions and any(_joins_captions(table, h) for h in captions),
+        doubt=", and ".join(doubts),
+        extra=extra,
+    )
+
+
+def heading_key(heading: str) -> str:
+    """`Patient ID` and `patient_id` are one heading. Digits count, unlike in `plain`."""
+    return re.sub(r"[\W_]+", "", heading.casefold())
+
+
+def _extra_columns(headings: list[str], wanted: Iterable[str]) -> list[str]:
+    """By the whole heading, or the last part of a nested key."""
+    keys = {heading_key(heading) for heading in wanted}
+    return [h for h in headings if keys & {heading_key(h), heading_key(h.rpartition(".")[2])}]
 
 
 def _joins_captions(table: Table, heading: str) -> bool:
@@ -188,7 +219,7 @@ def _best(headings: Iterable[str], patterns: Iterable[str]) -> list[str]:
     return next(filter(None, groups), [])
 
 
-def _image_columns(cells: dict[str, list[str]]) -> tuple[list[str], bool]:
+def _image_columns(cells: dict[str, list[str]], extra: list[str]) -> tuple[list[str], bool]:
     """The best candidates, and whether their headings say so."""
     filled = [h for h in cells if cells[h]]
     urls = [h for h in filled if mostly(map(URL.fullmatch, cells[h]))]
@@ -209,7 +240,11 @@ def _image_columns(cells: dict[str, list[str]]) -> tuple[list[str], bool]:
     ids = [
         h for h in filled if mostly(BARE_ID.fullmatch(c) and not _is_decimal(c) for c in cells[h])
     ]
-    return [h for h in ids if not _counts_up(cells[h])] or ids[:1] or filled[:1], False
+    # A patient's id names the images only where nothing else can.
+    filled.sort(key=lambda heading: heading in extra)
+    ids.sort(key=lambda heading: heading in extra)
+    codes = [h for h in ids if not _counts_up(cells[h])]
+    return [h for h in codes if h not in extra] or codes or ids[:1] or filled[:1], False
 
 
 def _is_decimal(cell: str) -> bool:
@@ -227,7 +262,8 @@ def _split_columns(table: Table, cells: dict[str, list[str]]) -> tuple[list[str]
         return found[:1], True
     for heading in holding:
         splits = {SPLIT_NAMES.get(str(row.cells.get(heading)).lower()) for row in table.rows}
-        found += [heading] * (all(splits) and len(splits) > 1)
+        if all(splits) and len(splits) > 1:
+            found.append(heading)
     return found, not found
 
 

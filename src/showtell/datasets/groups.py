@@ -27,7 +27,7 @@ def read_groups(
     if is_file(given):
         caption_files = [given]
         request = Request(Columns(caption=["group"]), settings.encoding, False, option, ("group",))
-    records = read_captions(caption_files, request._replace(labels=True))
+    records = read_captions(caption_files, request._replace(labels=True, splits=False))
     problems, found = records.problems, dict[str, str]()
     matcher = Matcher(of_items(items))
     for image, group, place in (record for record in records.captions if record.caption):

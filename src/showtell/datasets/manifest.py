@@ -15,6 +15,7 @@ from showtell.datasets.columns import Request
 from showtell.datasets.names import Finder, clean_name, list_photos
 from showtell.datasets.published import NEVER_PUBLISHED, Sources, find_published, layouts
 from showtell.datasets.records import Entry, Record, Records
+from showtell.datasets.split_names import drop_other_splits, named_splits
 from showtell.errors import ShowtellError, refuse, some
 from showtell.io.files import read_json
 from showtell.io.text import read_text
@@ -94,7 +95,9 @@ def find_sources(name: str, settings: Dataset, downloaded: Sequence[str] = ()) -
 def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ()) -> Manifest:
     """With `images:`, names are paths below those folders; otherwise they are the files' own."""
     sources = find_sources(name, settings, downloaded)
-    records = read_captions(sources.captions, Request(settings.columns, settings.encoding))
+    # Split lists replace whatever splits the caption files give.
+    request = Request(settings.columns, settings.encoding, splits=not sources.splits)
+    records = read_captions(sources.captions, request)
     _name_predicted_images(records, sources.captions)
     records.warnings[:0] = (
         records.guesses if settings.captions else []
@@ -110,6 +113,7 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
         _rename(records, paths)
     if sources.splits and records.images:
         _apply_lists(records, sources.splits, settings.encoding)
+    drop_other_splits(records)
 
     items = {
         image: Item(image, image if e.id is None else e.id, e.split, e.domain, e.url)
@@ -126,10 +130,12 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
             f"images without a caption are left out ({len(bare)}): {some(bare)}"
         )
     if not any(item.split for item in items.values()):
-        trained_on = captioned and not settings.train_on
-        splits = _unstated_splits(records) if trained_on else dict.fromkeys(items, "test")
+        splits = {}
+        if captioned and not settings.train_on:
+            names = [item.name for item in items.values() if item.captions]
+            splits = _unstated_splits(records, names, paths)
         for item in items.values():
-            item.split = splits[item.name]
+            item.split = splits.get(item.name, "test")
     kept = [
         item
         for item in items.values()
@@ -159,20 +165,18 @@ def _name_predicted_images(records: Records, files: Sequence[str]) -> None:
         ]
 
 
-def _unstated_splits(records: Records) -> dict[str, str]:
-    """As the files' names or folders have them, if they name several; else by hash."""
-    named = {entry.folder_split for entry in records.images.values()}
-    if None in named or len(named) < 2:
-        return {name: hashed_split(name) for name in records.images}
-    lacking = {"val", "test"} - named if "train" in named else set()
-    taken = f"; a tenth of train becomes {some(lacking)}" * bool(lacking)
-    records.warnings.append(f"the splits follow the caption files' names or folders{taken}")
-    return {
-        name: split
-        if entry.folder_split == "train" and (split := hashed_split(name)) in lacking
-        else str(entry.folder_split)
-        for name, entry in records.images.items()
-    }
+def _unstated_splits(records: Records, names: list[str], photos: dict[str, str]) -> dict[str, str]:
+    """As the names of files or folders have them, if they name several; else by hash."""
+    named = named_splits(records, names, photos)
+    stated = set(named.values())
+    lacking = sorted({"val", "test"} - stated) if "train" in stated else []
+    for split in lacking:
+        records.warnings.append(f"no name says {split}, so a tenth of train becomes {split}")
+    splits = {name: hashed_split(name) for name in names}
+    for name, split in named.items():
+        if split != "train" or splits[name] not in lacking:
+            splits[name] = split
+    return splits
 
 
 def limited(items: list[Item], limit: int) -> list[Item]:
@@ -229,14 +233,19 @@ def _rename(records: Records, paths: dict[str, str]) -> None:
             records.problems.append(f"'{name}' and '{folders[photo]}' both match only {photo}")
         names[name] = records.image(photo, f"'{name}'", entry.id, entry.split)
         merged = records.images[photo]
-        records.images[photo] = replace(entry, id=merged.id, split=merged.split)
+        for heading, values in entry.extra.items():
+            merged.add_extra(heading, values)
+        records.images[photo] = replace(
+            entry,
+            id=merged.id,
+            split=merged.split,
+            files=merged.files + entry.files,
+            extra=merged.extra,
+        )
     records.captions = [Record(names[image], *rest) for image, *rest in records.captions]
 
 
 def _apply_lists(records: Records, lists: dict[str, str], encoding: str | None) -> None:
-    """Split lists replace whatever splits the caption files give."""
-    for entry in records.images.values():
-        entry.split = None
     finder = Finder(records.images)
     by_id = {str(entry.id): [name] for name, entry in records.images.items()}
     for split, path in lists.items():

@@ -37,7 +37,7 @@ class Matcher:
 
 
 def _read(path: Path, request: Request) -> Records:
-    records = read_captions([path], request)
+    records = read_captions([path], request._replace(splits=False))
     refuse(f"{path} has problems", records.problems)
     records.warnings[:0] = records.guesses
     if not records.captions:

@@ -1,13 +1,14 @@
 """Images and their captions, from the chosen columns of any number of tables."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from showtell.datasets.cells import captions_in, has_words, without_markers
 from showtell.datasets.columns import JOINER, SPLIT_NAMES, Choice
 from showtell.datasets.names import clean_name, is_photo
-from showtell.datasets.table import PackedPhoto, Row, Table, cell_text
+from showtell.datasets.table import PackedPhoto, Row, Table, cell_text, values_in
 from showtell.errors import some
 
 MAX_CAPTION_CHARACTERS = 10_000
@@ -21,12 +22,18 @@ class Entry:
     """What a file says about one image, beside its captions."""
 
     id: int | str | None = None
-    split: str | None = None
+    split: str | None = None  # train, val or test; or whatever else the file calls it
     domain: str | None = None
     url: str | None = None  # to download it from
     photo: str | None = None  # a surer name for its photo than its own, if there is one
     packed: bool = False  # its photo lies inside the caption file
-    folder_split: str | None = None  # as its file's name or folder has it
+    files: tuple[str, ...] = ()  # the caption files that name it
+    # The distinct values of the request's extra columns, by the file's own heading; none is blank.
+    extra: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def add_extra(self, heading: str, values: Iterable[str]) -> None:
+        if distinct := dict.fromkeys(filter(None, (*self.extra.get(heading, ()), *values))):
+            self.extra[heading] = tuple(distinct)
 
 
 class Record(NamedTuple):
@@ -87,6 +94,9 @@ class Records:
                 whole = Row(place, about.cells | cells) if about else row
                 image = by_place[place] = self._image_of(whole, choice, folder, table.format)
                 names.setdefault(image, [])
+            for heading in choice.extra:
+                values = (self._spelled(value, place) for value in values_in(cells.get(heading)))
+                self.images[image].add_extra(heading, values)
             given = [cells[heading] for heading in choice.captions if heading in cells]
             if flags and any(str(cells.get(flag)).lower() in ("true", "1") for flag in flags):
                 flagged += 1
@@ -152,12 +162,11 @@ class Records:
                 self.problems.append(f"{place}: {name} has two ids, {entry.id} and {id}")
             entry.id = id
         if given := cell_text(split).strip().lower():
-            if given not in SPLIT_NAMES:
-                self.problems.append(f"{place}: split '{given}' is not train, val or test")
-            elif entry.split not in (None, SPLIT_NAMES[given]):
+            known = SPLIT_NAMES.get(given, given)
+            if entry.split not in (None, known):
                 self.problems.append(f"{place}: {name} is in both {entry.split} and {given}")
             else:
-                entry.split = SPLIT_NAMES[given]
+                entry.split = known
         return name
 
     def _caption(self, record: Record) -> None:

@@ -139,9 +139,9 @@ def build(rule="score", force=(), **wildcards):
     return [job.rule for job, _ in calls.values()]
 
 
-def unpack_release(path):
-    """The working folder that the first release left; see fixtures/README.md."""
-    with tarfile.open(ROOT / "tests/fixtures/format-1.tar.xz") as archive:
+def unpack_release(path, fixture="format-1"):
+    """The working folder that a release left; see fixtures/README.md."""
+    with tarfile.open(ROOT / f"tests/fixtures/{fixture}.tar.xz") as archive:
         archive.extractall(path, filter="data")
     folder = Workspace(path)
     folder.settings = yaml.safe_load((path / "config/config.yaml").read_text())

@@ -1,5 +1,6 @@
-"""What the first release stored opens, and is neither extracted nor trained again."""
+"""What each release stored opens whole, and nothing that it finished is trained again."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -7,71 +8,112 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from support import build
+from support import build, unpack_release
 
 from showtell import Captioner, ShowtellError
 from showtell.cache.keys import FROZEN_DEFAULTS
 from showtell.config.data import Extractor
 from showtell.config.model import Model
+from showtell.config.network_file import load_class
 from showtell.config.section import sections_in
 from showtell.io.files import digest
 from showtell.io.formats import Format
 from showtell.vision.store import Store
 
 pytestmark = pytest.mark.usefixtures("no_java")
-MODELS = ["tiny", "tiny-soft", "tiny-hard", "both", "vectors"]
+FIRST = "format-1"
+SECOND = "format-1-2651fab"
+MODELS = {
+    FIRST: ["tiny", "tiny-soft", "tiny-hard", "both", "vectors"],
+    SECOND: ["tiny", "consensus", "own"],
+}
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_its_models_write_the_same_captions(released, model):
-    texts, log_probs = zip(*released.read("expected.json")["captions"][model], strict=True)
-    photos = sorted(Path("source/images").iterdir())[: len(texts)]
-    found = Captioner.load(f"models/scenes_{model}").caption(photos)
-    assert tuple(caption.text for caption in found) == texts
-    assert [caption.log_prob for caption in found] == pytest.approx(log_probs, abs=1e-3)
+@pytest.fixture(params=[FIRST, SECOND])
+def release(request):
+    return request.param
 
 
-def test_its_store_and_report_open(released, cli):
+@pytest.fixture
+def folder(release, tmp_path, monkeypatch):
+    unpacked = unpack_release(tmp_path / "released", release)
+    monkeypatch.chdir(unpacked.path)
+    return unpacked
+
+
+def test_its_models_write_the_same_captions(release, folder):
+    for model in MODELS[release]:
+        texts, log_probs = zip(*folder.read("expected.json")["captions"][model], strict=True)
+        photos = sorted(Path("source/images").iterdir())[: len(texts)]
+        network = load_class("updown.py:UpDown") if model == "own" else None
+        found = Captioner.load(f"models/scenes_{model}", network=network).caption(photos)
+        assert tuple(caption.text for caption in found) == texts, model
+        assert [caption.log_prob for caption in found] == pytest.approx(log_probs, abs=1e-3)
+
+
+def test_its_store_and_report_open(folder, cli):
     with (
         Store(Path("features/scenes/tiny.h5")) as store,
         h5py.File(store.path, locking=False) as plain,
     ):
         assert store.extractor.model_dump() == json.loads(plain.attrs["extractor"])
         np.testing.assert_array_equal(store.read("scene-0001.jpg"), plain["features"][5:10])
-    cider = released.read("reports/scenes_tiny.json")["metrics"]["CIDEr"]
+    cider = folder.read("reports/scenes_tiny.json")["metrics"]["CIDEr"]
     assert f"CIDEr    {cider:.3f}" in cli("show", "reports/scenes_tiny.json").out
 
 
-def test_its_working_folder_is_taken_over(released, computed, cli):
-    weights = {path: path.read_bytes() for path in Path("models").rglob("*.safetensors")}
-    predictions = released.read("reports/scenes_tiny/predictions.json")
+def test_its_working_folder_is_taken_over(release, folder, computed, cli):
+    weights = {path: path.read_bytes() for path in Path("models").rglob("weights.safetensors")}
+    predictions = {path: folder.read(path) for path in Path("reports").glob("*/predictions.json")}
     assert "deleted  " not in cli("clean", "--delete").out
-    for model in [*MODELS, "unmasked"]:
+    for model in MODELS[release]:
         build(model=model)
+    if release == FIRST:
+        build(model="unmasked")
+    else:
+        build("compare")
     assert computed == []
     assert all(path.read_bytes() == content for path, content in weights.items())
-    assert released.read("reports/scenes_tiny/predictions.json") == predictions
+    assert {path: folder.read(path) for path in predictions} == predictions
 
 
-def test_its_store_alone_spares_the_extraction(released, computed):
+@pytest.mark.parametrize("release", [SECOND])
+def test_its_store_and_models_alone_spare_the_extraction_and_the_training(folder, computed):
     shutil.rmtree("work")
-    build("store")
+    folder.set(models={"tiny": {"decode": {"beam": 2}}})
+    build()
     assert computed == []
 
 
-def test_its_half_finished_run_is_finished(released, logs):
+@pytest.mark.parametrize(("release", "step"), [(FIRST, 30), (SECOND, 32)])
+def test_its_stopped_run_is_finished(folder, step, logs):
     build("model", model="half")
-    assert "going on from step 30, in epoch 6" in logs.text
-    losses = [
-        [epoch["loss"] for epoch in history]
-        for history in (
-            released.read("models/scenes_half/history.json"),
-            released.read("expected.json")["half"],
-        )
-    ]
+    assert f"going on from step {step}, in epoch 6" in logs.text
+    found = [epoch["loss"] for epoch in folder.read("models/scenes_half/history.json")]
+    expected = [epoch["loss"] for epoch in folder.read("expected.json")["half"]]
+    assert found[:5] == expected[:5]
     # Another kind of processor draws other dropout masks.
-    assert losses[0][:5] == losses[1][:5]
-    assert losses[0] == pytest.approx(losses[1], rel=0.03)
+    assert found == pytest.approx(expected, rel=0.03)
+
+
+def rows_of(out):
+    with open(out, encoding="utf-8-sig", newline="") as file:
+        rows = csv.DictReader(file) if out.endswith("csv") else map(json.loads, file)
+        return [(row["image"], row["caption"]) for row in rows]
+
+
+@pytest.mark.parametrize("release", [SECOND])
+@pytest.mark.parametrize(
+    ("model", "out"), [("tiny", "captions-out.csv"), ("consensus", "captions-out.jsonl")]
+)
+def test_its_caption_files_are_continued(folder, cli, model, out):
+    before = rows_of(out)
+    photos = [f"source/images/scene-000{number}.jpg" for number in range(6)]
+    result = cli("caption", f"models/scenes_{model}", *photos, "--out", out)
+    assert result.code == 0
+    assert "4 of 6 photos are in" in result.err
+    assert rows_of(out)[:4] == before
+    assert [image for image, _ in rows_of(out)] == photos
 
 
 def test_the_frozen_defaults_stay_as_they_are_and_cover_every_setting():

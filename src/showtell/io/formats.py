@@ -1,4 +1,7 @@
-"""The four formats that users store, each with its own number and migrations."""
+"""The four formats that users store, each with its own number and migrations.
+
+A migration is a function in `migrations.py`, listed here under its format.
+"""
 
 from collections.abc import Callable, Sequence
 from numbers import Integral

@@ -7,7 +7,6 @@ import hashlib
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from showtell.config.model import Model
 from showtell.config.section import Section, explain
 from showtell.datasets.words import Vocabulary
 from showtell.errors import ShowtellError, listing, some
+from showtell.io import migrations
 from showtell.io.files import (
     atomic,
     digest,
@@ -93,9 +93,7 @@ class ModelFolder:
                 "`showtell import-m2` makes one from the M2 authors' checkpoint."
             )
         stored = MODEL.upgrade(read_json(path / CARD), path)
-        with suppress(KeyError, TypeError):
-            if not (network := stored["settings"]["network"])["rows"] and network["unmasked"]:
-                network["unmasked"] = False  # so 0.1.0 wrote it for a backbone
+        migrations.mend_model_card(stored)
         try:
             card = Card.model_validate(stored)
         except ValidationError as error:

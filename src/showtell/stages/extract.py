@@ -6,7 +6,6 @@ job goes on, and ten new photos cost ten photos.
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from showtell.cache.keys import revised
 from showtell.cache.paths import output, saved
 from showtell.cache.records import Work
 from showtell.config.data import Crop
+from showtell.io import migrations
 from showtell.io.files import read_json, write_json
 from showtell.io.progress import Progress
 from showtell.io.streams import batched, prefetched
@@ -82,12 +82,10 @@ def _extract(
     identity = ExtractorId(**read_json(weights))
     stages = ("extract.crop", "extract.grid") if identity.is_grid else ("extract.regions",)
     folder = saved("rows", dataset, revised(f"{identity.name}.{identity.key}", *stages))
-    # Format 1 knew no preprocessing or revisions. Its rows are taken over once, as they are.
-    older = None if revised("", *stages) else identity.weights_key
-    with suppress(OSError):
-        folder.with_name(f"{identity.name}.{older}").rename(folder)
+    if not revised("", *stages):  # once a revision is raised, the oldest rows are wrong too
+        migrations.adopt_rows(folder, identity.name, identity.weights_key)
     cache = RowCache(work.use(folder), work.forced)
-    cache.adopt(output("store", dataset=dataset, extractor=identity.name), older)
+    cache.take_back(output("store", dataset=dataset, extractor=identity.name))
     others = folder.parents[1].glob(f"*/*.{revised(identity.key, *stages)}/*.h5")
     others = (part for part in others if part.parent != folder)
     if shared := cache.borrow(cache.missing(digests.values()), others):

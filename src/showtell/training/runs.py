@@ -8,9 +8,10 @@ from typing import Any
 import torch
 
 from showtell.cache.paths import EVENTS
-from showtell.cache.records import CLAIMS, Work
+from showtell.cache.records import Work
 from showtell.errors import ShowtellError, some
 from showtell.hardware.devices import claim_device
+from showtell.io import migrations
 from showtell.io.files import DRAFTS, digest, publish, read_json, remove, write_json
 from showtell.io.locks import locked
 from showtell.model_folder.folder import ModelFolder
@@ -39,7 +40,7 @@ def train_once(
     model, state, stopped = run / "model", run / f"state{tag}.pt", run / f"diverged{tag}.json"
     with locked(run), claim_device(device) as claimed:
         if not work.forced:
-            _adopt_released_run(run, inputs)
+            migrations.adopt_run(run, inputs)
         if model.exists() and not work.forced and _is_whole(model):
             log.info("%s is this very run, finished; force the rule to train again", run)
             return ModelFolder.open(model)
@@ -100,24 +101,6 @@ def _is_whole(model: Path) -> bool:
     except ShowtellError as error:
         log.warning("warning: training again, because of %s", str(error).partition(". ")[0])
         return False
-
-
-def _adopt_released_run(run: Path, inputs: dict[str, Any]) -> None:
-    """0.1.0 validated without a length penalty, and its small presets with a beam of 3."""
-    if (run / "inputs.json").exists() or (run / "model").exists():
-        return
-    then = {key: value for key, value in inputs.items() if key != "validation"}
-    keys = [then]
-    if "train" in then:
-        train = {key: value for key, value in then["train"].items() if key != "length_penalty"}
-        keys = [then | {"train": train}, then | {"train": {"beam": 3} | train}]
-    for old in (run.with_name(digest(key)) for key in keys):
-        if old != run and (old / "inputs.json").exists() and not (old / CLAIMS).exists():
-            if (old / "model").exists():
-                ModelFolder.open(old / "model").save(run / "model")
-            elif (old / "state.pt").exists():
-                publish(old / "state.pt", run / "state.pt")
-            return
 
 
 def _say_what_changed(run: Path, name: str, fine_tuning: bool) -> None:

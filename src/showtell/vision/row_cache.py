@@ -1,10 +1,20 @@
-"""Cache of crops or of extracted rows, keyed by photo digest."""
+"""Crops or extracted rows, kept by the digest of their photo so that none is computed twice.
 
+A cache is a folder of small stores, its *parts*. Jobs add parts as they go, several jobs at once,
+and so a kill loses at most one part. `gather` finally joins them into the published store, which
+then is the only part.
+
+A forced job must not use what was saved before it was forced. So its parts are named
+`{time of forcing}-{digest}.h5`, it sees no older ones, and readers prefer the latest.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from showtell.cache.attempts import note_saved_work
-from showtell.errors import ShowtellError, refuse
+from showtell.errors import ShowtellError
 from showtell.io.files import DRAFTS, publish
 from showtell.io.files import digest as digest_of
 from showtell.io.locks import locked
@@ -14,45 +24,37 @@ from showtell.vision.store import Rows, Store, checksum, write_store
 
 WHOLE = "whole.h5"  # the part that is also the published store
 PART_BYTES = 64 << 20
-PART_IMAGES = 256  # the most that a kill can cost
+PART_IMAGES = 256
 
 
-def _forced(part: Path) -> int:
-    return int(part.name.split("-")[0]) if "-" in part.name else 0
+class Entry(NamedTuple):
+    """Where an image's rows lie. Its part is open only until the search moves on."""
 
-
-def _opened(paths: Iterable[Path]) -> Iterator[Store]:
-    for path in sorted(paths, key=lambda path: (-_forced(path), path)):
-        try:
-            part = Store(path)
-        except ShowtellError:
-            if path.exists():  # else another shard has just dropped it
-                raise
-        else:
-            with part:
-                yield part
+    digest: str
+    part: Store
+    name: str  # of the image within that part
 
 
 class RowCache:
-    """A folder of small stores. A forced job's are named by its time, and hide older ones."""
-
     def __init__(self, folder: Path, forced: int = 0) -> None:
-        self.folder, self.forced = folder, forced
-
-    def parts(self) -> Iterator[Store]:
-        return _opened(self.folder.glob("*.h5"))
+        """`forced` is the time at which the job was forced, or 0."""
+        self.folder = folder
+        self.forced = forced
 
     def digests(self) -> set[str]:
-        return {
-            d for part in self.parts() if _forced(part.path) >= self.forced for d in part.digests
-        }
+        """Of the images that this job may use."""
+        found: set[str] = set()
+        for part in _open_parts(self._paths()):
+            if _forced_at(part.path) >= self.forced:
+                found.update(part.digests)
+        return found
 
     def missing(self, digests: Iterable[str]) -> list[str]:
         have = self.digests()
         return [digest for digest in dict.fromkeys(digests) if digest not in have]
 
     def add(self, images: Iterable[tuple[str, Rows]]) -> None:
-        """Keep (digest, rows) pairs, a part at a time, so that a kill loses little."""
+        """Keep (digest, rows) pairs, writing a part whenever enough of them have come."""
         waiting: dict[str, Rows] = {}
         size = 0
         for digest, rows in images:
@@ -60,83 +62,132 @@ class RowCache:
             size += sum(values.nbytes for values in rows.values())
             if size >= PART_BYTES or len(waiting) >= PART_IMAGES:
                 self._write_part(waiting)
-                waiting, size = {}, 0
+                waiting = {}
+                size = 0
         if waiting:
             self._write_part(waiting)
         if self.forced:
-            new = self.digests()
-            for part in self.parts():
-                if _forced(part.path) < self.forced and new.issuperset(part.digests):
-                    part.path.unlink(missing_ok=True)
-
-    def _write_part(self, images: dict[str, Rows]) -> None:
-        counts = [len(rows["boxes"]) for rows in images.values()]
-        # Imported rows are keyed by their checksum already.
-        sums = {d: checksum(rows) for d, rows in images.items() if "features" in rows}
-        checksums = [value * (value != digest) for digest, value in sums.items()]
-        # Named by content, so that a resumed job reads them in the same order as an unbroken one.
-        path = self.folder / (f"{self.forced}-" * bool(self.forced) + f"{digest_of([*images])}.h5")
-        write_store(path, {d: d for d in images}, counts, images.items(), ExtractorId(), checksums)
-        note_saved_work()
-
-    def _find(self, digests: Iterable[str]) -> Iterator[tuple[str, Store, str]]:
-        wanted = set(digests)
-        for part in self.parts():
-            for name, digest in zip(part.names, part.digests, strict=True):
-                if digest in wanted:
-                    wanted.remove(digest)
-                    yield digest, part, name
-        if wanted:
-            remedy = "Delete the rest of that folder, and run again."
-            refuse("saved work was deleted", [f"{self.folder} lacks {len(wanted)} images"], remedy)
+            self._delete_superseded_parts()
 
     def take(self, digests: Iterable[str]) -> Iterator[tuple[str, Rows]]:
         """These images' rows, in the order that reads fastest."""
-        return ((digest, part.rows(name)) for digest, part, name in self._find(digests))
+        for entry in self._entries(digests):
+            yield entry.digest, entry.part.rows(entry.name)
 
     def borrow(self, digests: Iterable[str], parts: Iterable[Path]) -> int:
         """Copy those of these images that other caches' parts have. Returns how many."""
-        wanted = set() if self.forced else set(digests)
-        count = len(wanted)
+        wanted = set(digests)
+        if self.forced or not wanted:
+            return 0
+        self.add((entry.digest, entry.part.rows(entry.name)) for entry in _search(parts, wanted))
+        return len(wanted & self.digests())
 
-        def found() -> Iterator[tuple[str, Rows]]:
-            for part in _opened(parts if wanted else ()):
-                for name, digest in zip(part.names, part.digests, strict=True):
-                    if digest in wanted:
-                        wanted.remove(digest)
-                        yield digest, part.rows(name)
-
-        self.add(found())
-        return count - len(wanted)
-
-    def adopt(self, store: Path, weights_key: str | None = None) -> None:
-        """Take back a store that was published from here, if this folder has been deleted since.
-
-        One from before stores said so is taken if its extractor has this `weights_key`.
-        """
-        if store.exists() and not (self.folder / WHOLE).exists():
-            with Store(store) as found:
-                key = found.rows_key or (
-                    found.extractor.weights_key == weights_key and self.folder.name
-                )
-            if key == self.folder.name:
-                publish(store, self.folder / WHOLE)
+    def take_back(self, store: Path) -> None:
+        """If this folder was deleted, start again from the store that was published from it."""
+        if not store.exists() or (self.folder / WHOLE).exists():
+            return
+        with Store(store) as published:
+            came_from_here = published.rows_key == self.folder.name
+        if came_from_here:
+            publish(store, self.folder / WHOLE)
 
     def gather(self, digests: Mapping[str, str], extractor: ExtractorId, out: Path) -> None:
-        """Publish a store of the named images. It then replaces the parts, so rows lie once."""
-        names: dict[str, list[str]] = {}
+        """Publish a store of the images that `digests` names. It replaces the parts."""
+        names = defaultdict[str, list[str]](list)  # copies of a photo share a digest
         for name, digest in digests.items():
-            names.setdefault(digest, []).append(name)
-        progress, whole = Progress(f"writing {out}", len(names), "images"), self.folder / WHOLE
+            names[digest].append(name)
+        progress = Progress(f"writing {out}", len(names), "images")
+        whole = self.folder / WHOLE
 
         def images() -> Iterator[tuple[str, Rows]]:
             for digest, rows in progress.over(self.take(names)):
-                yield from ((name, rows) for name in names[digest])
+                for name in names[digest]:
+                    yield name, rows
 
         with locked(self.folder):
-            found = {d: (p.count(n), p.checksums[p.index[n]]) for d, p, n in self._find(names)}
-            counts, checksums = zip(*(found[digest] for digest in digests.values()), strict=True)
-            write_store(whole, digests, counts, images(), extractor, checksums, self.folder.name)
+            # A store is laid out before its rows arrive, so a first pass finds their sizes.
+            counts: dict[str, int] = {}
+            checksums: dict[str, str] = {}
+            for digest, part, name in self._entries(names):
+                counts[digest] = part.count(name)
+                checksums[digest] = part.checksums[part.index[name]]
+            write_store(
+                whole,
+                digests,
+                [counts[digest] for digest in digests.values()],
+                images(),
+                extractor,
+                [checksums[digest] for digest in digests.values()],
+                rows_key=self.folder.name,
+            )
             publish(whole, out)
-            for path in {*self.folder.glob("*.h5"), *self.folder.glob(DRAFTS)} - {whole}:
-                path.unlink()
+            for path in [*self._paths(), *self.folder.glob(DRAFTS)]:
+                if path != whole:
+                    path.unlink()
+
+    def _paths(self) -> list[Path]:
+        return list(self.folder.glob("*.h5"))
+
+    def _entries(self, digests: Iterable[str]) -> Iterator[Entry]:
+        """One for each of these images, all of which must be here."""
+        wanted = set(digests)
+        lacking = len(wanted)
+        for entry in _search(self._paths(), wanted):
+            lacking -= 1
+            yield entry
+        if lacking:
+            raise ShowtellError(
+                f"saved work was deleted: {self.folder} lacks {lacking} images. "
+                "Delete the rest of that folder, and run again."
+            )
+
+    def _write_part(self, images: dict[str, Rows]) -> None:
+        # Named by content, so that a resumed job reads them in the same order as an unbroken one.
+        name = f"{digest_of(list(images))}.h5"
+        if self.forced:
+            name = f"{self.forced}-{name}"
+        checksums = []
+        for digest, rows in images.items():
+            if "features" in rows:  # crops have no checksum
+                value = checksum(rows)
+                # Imported rows have no photo, and their digest is this checksum already.
+                checksums.append("" if value == digest else value)
+        counts = [len(rows["boxes"]) for rows in images.values()]
+        digests = {digest: digest for digest in images}  # a part names its images by their digests
+        write_store(self.folder / name, digests, counts, images.items(), ExtractorId(), checksums)
+        note_saved_work()
+
+    def _delete_superseded_parts(self) -> None:
+        """An older part goes once all its images are computed anew. Other shards may need it."""
+        renewed = self.digests()
+        for part in _open_parts(self._paths()):
+            if _forced_at(part.path) < self.forced and renewed.issuperset(part.digests):
+                part.path.unlink(missing_ok=True)
+
+
+def _forced_at(part: Path) -> int:
+    time, hyphen, _ = part.name.partition("-")
+    return int(time) if hyphen else 0
+
+
+def _open_parts(paths: Iterable[Path]) -> Iterator[Store]:
+    """One at a time, the latest forced ones first."""
+    for path in sorted(paths, key=lambda path: (-_forced_at(path), path)):
+        try:
+            part = Store(path)
+        except ShowtellError:
+            if not path.exists():  # another shard has just deleted it
+                continue
+            raise
+        with part:
+            yield part
+
+
+def _search(parts: Iterable[Path], digests: Iterable[str]) -> Iterator[Entry]:
+    """The first entry of each of these images that the parts have."""
+    unseen = set(digests)
+    for part in _open_parts(parts):
+        for name, digest in zip(part.names, part.digests, strict=True):
+            if digest in unseen:
+                unseen.remove(digest)
+                yield Entry(digest, part, name)

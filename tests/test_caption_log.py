@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 from contextlib import chdir, suppress
 from pathlib import Path
@@ -15,8 +16,6 @@ from support import save_model
 from showtell import Caption, ShowtellError
 from showtell.decoding import photos
 from showtell.decoding.caption_log import CaptionLog
-from showtell.io.files import digest, file_digest
-from showtell.model_folder.folder import ModelFolder
 
 
 class Killed(BaseException):
@@ -32,17 +31,17 @@ def run(cli, monkeypatch, tmp_path):
         for number, path in enumerate(paths):
             if number == plan["after"]:
                 if plan["kill"]:  # nothing more is written
-                    plan["context"].setattr(CaptionLog, "_replace", lambda *_: None)
+                    plan["context"].setattr(CaptionLog, "_rewrite", lambda *_: None)
                 raise Killed if plan["kill"] else ShowtellError("its backbone is missing")
             run.captioned.append(f"{Path(path).read_text()} at {options.beam}")
             yield Caption(run.captioned[-1], [], -1.5, True, [])
 
-    def run(out, beam=1, folder=".", after=None, kill=False):
+    def run(out, beam=1, folder=".", after=None, kill=False, options=()):
         run.captioned = []
         with monkeypatch.context() as context, chdir(folder), suppress(Killed):
             plan.update(after=after, kill=kill, context=context)
             names = sorted(Path().glob("*.jpg"))
-            return cli("caption", model, *names, "--beam", beam, "--out", tmp_path / out)
+            return cli("caption", model, *names, "--beam", beam, "--out", tmp_path / out, *options)
 
     monkeypatch.setattr(photos.PhotoCaptioner, "each", each)
     return run
@@ -143,13 +142,86 @@ def test_a_copy_that_cannot_be_continued_is_left_as_it_is(run, finished, save):
     assert finished.read_bytes() == saved
 
 
-def test_the_first_releases_rows_still_count(run):
+def rewritten(out, old, new):
+    Path(out).write_bytes(Path(out).read_bytes().replace(old.encode(), new.encode()))
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.jsonl"])
+def test_a_corrected_row_stays_until_overwrite_is_asked_for(run, out):
+    for name in ("a.jpg", "b.jpg"):
+        Path(name).write_text(name[0])
+    run(out)
+    rewritten(out, "a at 1", "'tis a heron")
+    corrected = next(line for line in Path(out).read_bytes().splitlines() if b"heron" in line)
+    assert "warning" not in run(out).err
+    assert "a.jpg: changed by hand" in run(out, options=["--sentence"]).err
+    assert captions_in(out) == ["'tis a heron", "B at 1."]
+    Path("a.jpg").write_text("another")
+    assert run(out, beam=2).code == 0
+    assert run.captioned == ["b at 2"]
+    assert corrected in Path(out).read_bytes().splitlines()
+    run(out, beam=2, options=["--overwrite"])
+    assert run.captioned == ["another at 2"]
+    assert captions_in(out) == ["b at 2", "another at 2"]
+
+
+@pytest.mark.parametrize(
+    ("out", "added"),
+    [
+        ("out.csv", "b.jpg,mine,,\r\n"),
+        ("out.csv", "b.jpg,mine\n"),
+        ("out.csv", "b.jpg,mine"),
+        ("out.csv", "b.jpg,mine,-1.5,{stamp}\r\n"),
+        ("out.jsonl", '{"image": "b.jpg", "caption": "mine"}'),
+        ("out.jsonl", '{"image": "b.jpg", "caption": "mine", "stamp": "{stamp}"}\n'),
+    ],
+)
+def test_an_added_row_stays_until_overwrite_is_asked_for(run, out, added):
+    Path("a.jpg").write_text("a")
+    run(out)
+    stamp = re.search(r"s[\da-f-]{40,}", Path(out).read_text())[0]
+    with open(out, "a", newline="") as file:
+        file.write(added.replace("{stamp}", stamp))
+    Path("b.jpg").write_text("b")
+    Path("c.jpg").write_text("c")
+    assert "b.jpg: " in run(out, beam=2).err
+    assert captions_in(out) == ["mine", "a at 2", "c at 2"]
+    run(out, beam=2, options=["--overwrite"])
+    assert captions_in(out) == ["a at 2", "c at 2", "b at 2"]
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.jsonl"])
+def test_a_row_that_is_cut_off_at_any_byte_is_written_anew(out):
+    def write():
+        with CaptionLog(Path(out), "0" * 16).open() as written:
+            for name in NAMES[:2]:
+                written.add({"image": name, "caption": 'a "café", open', "log_prob": -1.5})
+        return Path(out).read_bytes()
+
+    for name in NAMES:
+        Path(name).write_text(name)
+    whole = write()
+    last = whole.splitlines(keepends=True)[-1]
+    for length in range(len(whole) - len(last), len(whole) - len(last) + len(last.rstrip())):
+        Path(out).write_bytes(whole[:length])
+        assert write() == whole, whole[:length]
+
+
+def test_a_correction_that_is_saved_during_a_run_stays(finished):
+    with CaptionLog(finished, "0" * 16).open() as written:
+        for name in ("a.jpg", "c.jpg"):
+            written.add({"image": name, "caption": "new", "log_prob": -1.0})
+        rewritten(finished, "c.jpg at 1", "corrected")
+    assert captions_in("out.csv") == [
+        "'=b, é.jpg at 1",
+        "corrected",
+        "new",
+        "new",
+    ]
+
+
+def test_the_first_releases_rows_stay(run):
     Path("a.jpg").write_text("x")
-    decode = {"beam": 5, "steps": "auto", "length_penalty": 0.0, "collapse_repeats": False}
-    decode |= {"allow_unknown": False, "glimpse": "expectation", "precision": "float32"}
-    weights = file_digest(ModelFolder.open("model").path / "weights.safetensors")
-    how, status = digest([[weights], decode | {"constraints": None}, 1, []]), os.stat("a.jpg")
-    stamp = "s" + digest([how, [status.st_size, status.st_mtime_ns]])
-    Path("out.csv").write_text(f"image,caption,log_prob,stamp\na.jpg,kept,-1,{stamp}\n")
+    Path("out.csv").write_text("image,caption,log_prob,stamp\na.jpg,kept,-1,s0123456789abcdef\n")
     assert "1 of 1 photos are in" in run("out.csv").err
     assert captions_in("out.csv") == ["kept"]

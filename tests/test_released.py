@@ -116,6 +116,20 @@ def test_its_caption_files_are_continued(folder, cli, model, out):
     assert [image for image, _ in rows_of(out)] == photos
 
 
+@pytest.mark.parametrize("release", [SECOND])
+@pytest.mark.parametrize("out", ["captions-out.csv", "captions-out.jsonl"])
+def test_a_correction_in_its_caption_files_stays_until_overwrite_is_asked_for(folder, cli, out):
+    (photo, caption), *_ = rows_of(out)
+    Path(out).write_bytes(Path(out).read_bytes().replace(caption.encode(), b"corrected", 1))
+    command = ["caption", "models/scenes_tiny", photo, "--out", out]
+    cli(*command)
+    assert "--overwrite" in cli(*command, "--sentence").err
+    assert dict(rows_of(out))[photo] == "corrected"
+    cli(*command, "--sentence", "--overwrite")
+    assert dict(rows_of(out))[photo] == "A top the top the top the bottom."
+    assert len(rows_of(out)) == 4
+
+
 def test_the_frozen_defaults_stay_as_they_are_and_cover_every_setting():
     """Only add to the table, and then put its new digest here."""
     assert digest(FROZEN_DEFAULTS) == "2f54fa0f5ed7fe5d"

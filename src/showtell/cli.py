@@ -85,6 +85,7 @@ def parser() -> argparse.ArgumentParser:
     add("--figure-format", choices=("png", "pdf", "svg"), help="of those figures (default: png)")
     add("--json", action="store_true", dest="as_json", help="print JSON Lines")
     add("--out", type=Path, metavar="FILE", help="a .csv or .jsonl; goes on where it stopped")
+    add("--overwrite", action="store_true", help="also replace rows of --out that a person changed")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     add("--precision", default="float32", choices=get_args(Precision), help="of the search")
 

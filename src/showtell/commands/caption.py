@@ -46,6 +46,7 @@ def caption(
     figure_format: str | None,
     as_json: bool,
     out: Path | None,
+    overwrite: bool,
     device: str,
     precision: str,
 ) -> None:
@@ -54,6 +55,8 @@ def caption(
         raise ShowtellError("a CSV holds one caption a photo. For --top, give --out a .jsonl file.")
     if figure_format and not attention:
         raise ShowtellError("--figure-format is for the figures of --attention DIR. Add that.")
+    if overwrite and not out:
+        raise ShowtellError("--overwrite is for the rows of --out FILE. Add that.")
     folder = ModelFolder.open(model)
     _move_to_its_environment(folder)
     folder.classes = [*map(load_class, network)]
@@ -70,9 +73,8 @@ def caption(
     unmet = []
     with ExitStack() as stack:
         if out:
-            written = stack.enter_context(
-                CaptionLog(out, digest([how, "sentence"]) if sentence else how).open()
-            )
+            wording = digest([how, "sentence"]) if sentence else how
+            written = stack.enter_context(CaptionLog(out, wording, overwrite).open())
             done = set(filter(written.has, photos))
             log.info("%d of %d photos are in %s already", len(done), len(photos), out)
             photos = [p for p in photos if p not in done or (figures and not figures.has(p))]
@@ -117,7 +119,7 @@ def _how(
     if decode["consensus"]:
         asked += map(folder.digest_of, FILES)
     else:
-        del decode["consensus"], decode["rerank"]  # so that earlier rows still count
+        del decode["consensus"], decode["rerank"]  # which change nothing then
     return digest([weights, decode, *asked])
 
 

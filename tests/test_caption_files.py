@@ -138,6 +138,8 @@ words = st.sampled_from(
 captions = st.lists(words, min_size=1, max_size=6).map(" ".join)
 captions = captions.filter(lambda text: any(c.isalpha() or c == "🐕" for c in text))
 records = st.lists(st.tuples(st.sampled_from(NAMES), captions), min_size=1, max_size=8).map(sorted)
+# A list of three single words is one caption.
+records = records.filter(lambda found: len(found) < 3 or any(" " in text for _, text in found))
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -116,7 +116,7 @@ def test_the_table_has_seeds_and_an_outside_file(folder, cli):
     ("edit", "message"),
     [
         (lambda all: all[1:], "no caption for 1 of the"),
-        (lambda all: all + all[:1], "is repeated"),
+        (lambda all: [*all, all[0] | {"captions": ["another"]}], "is repeated"),
         (lambda all: [one | {"name": f"x{one['name']}"} for one in all], "has no references"),
     ],
 )

@@ -243,7 +243,7 @@ def test_subsets_unknown_ids_and_repeats(scored):
     report = scored({"40": CAPTIONS[0], "41": ""}, "--per-image", "each.json")
     assert any("the 2 images" in w and "of the 3" in w for w in report["warnings"])
     assert json.loads(Path("each.json").read_text())[1]["CIDEr"] == 0
-    message = scored([{"image_id": i, "caption": "x"} for i in (40, "40", 7)])
+    message = scored([{"image_id": i, "caption": f"x {i!r}"} for i in (40, "40", 7)])
     assert "item 2: image 40 is repeated" in message
     assert "item 3: image 7 has no references" in message
 

@@ -1,46 +1,53 @@
-"""The captions in a cell, without what programs have left around them."""
+"""The captions in a cell, which may be a list or an object, or one as a program has printed it."""
 
 import ast
 import json
 import re
+import statistics
 import unicodedata
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from showtell.datasets.columns import caption_keys
+from showtell.datasets.json_table import flatten
 from showtell.datasets.table import cell_text, values_in
+from showtell.datasets.words import has_unspaced
+from showtell.errors import ShowtellError
 
 _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")  # left by exports
 _STRING = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
-_LIST = re.compile(rf"\[\s*(?:{_STRING}[\s,]*+)*+\]")  # as JSON, Python or NumPy print one
+_STRINGS = re.compile(rf"\[\s*(?:{_STRING}[\s,]*+)*+\]")  # NumPy prints them without commas
+_STARTS_LIKE_A_LIST = re.compile(r"""[\[(][\[(\s]*['"]""")
+_STARTS_LIKE_AN_OBJECT = re.compile(rf"[\[(\s]*\{{\s*{_STRING}\s*:")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NULL|NUM|SPILL|CALC|ERROR)!)")
-_MARKER = (
-    r"(?:<\|?/?(?:s|start|end|[sbe]os|pad|(?:start|end)(?:oftext|seq))\|?>"
-    r"|\[(?:cls|sep|pad|[sbe]os|start|end)\]|\b(?:start|end)seq\b)"
-)
-_AT_THE_ENDS = re.compile(rf"^(?:{_MARKER} ?)++|(?: ?{_MARKER}){{1,300}}+(?: ?\.)?$", re.IGNORECASE)
-_BARE_MARKERS = re.compile(r"(?:start|[sb]os) (.*) (?:end|eos)")
+_LONGEST_UNSPACED_WORD = 4  # in characters, of a typical Chinese, Japanese or Thai word
 
 
-def captions_in(cell: Any) -> list[str]:
+def captions_in(cell: Any, predictions: bool = False) -> list[str]:
+    """`predictions` says which text is meant, should a printed object hold a reference too."""
     if isinstance(cell, str):
-        if "[" not in cell or not _LIST.fullmatch(cell.strip()):
-            return [_tidy(cell)]
-        with suppress(ValueError, SyntaxError):
-            cell = [*map(_unquoted, re.findall(_STRING, cell))]
+        text = cell.strip()
+        if not text.startswith(("[", "(", "{")):
+            return [_tidy(text)]
+        if _STARTS_LIKE_AN_OBJECT.match(text):
+            cell = _captions_in_object(text, predictions)
+        else:
+            cell = _printed_list(text)
     return [_tidy(cell_text(value)) for value in values_in(cell)]
 
 
-def _unquoted(literal: str) -> str:
-    with suppress(ValueError):
-        return json.loads(literal)
-    with warnings.catch_warnings(action="ignore"):  # about unknown escapes
-        return ast.literal_eval(literal)
-
-
-def _tidy(text: str) -> str:
-    text = unicodedata.normalize("NFC", text if text.isprintable() else _CONTROL.sub("", text))
-    return " ".join(text.split()) if "  " in text or not text.isprintable() else text.strip()
+def are_words(lists: Iterable[list[str]]) -> bool:
+    """Whether each of a column's lists is one caption, word by word, and not several captions."""
+    lists = [texts for texts in lists if any(texts)]
+    texts = [text for texts in lists for text in texts]
+    if not lists or any(" " in text for text in texts):
+        return False
+    unspaced = [len(text) for text in texts if has_unspaced(text)]
+    if unspaced and statistics.median(unspaced) > _LONGEST_UNSPACED_WORD:
+        return False
+    return statistics.median(map(len, lists)) > 2
 
 
 def has_words(text: str) -> bool:
@@ -51,14 +58,51 @@ def has_words(text: str) -> bool:
     )
 
 
-def without_markers(captions: list[str]) -> tuple[list[str], str]:
-    """Also returns one of the markers that a decoder had left, if there were any."""
-    if len(captions) > 1 and all(map(_BARE_MARKERS.fullmatch, captions)):
-        return [_BARE_MARKERS.sub(r"\1", text) for text in captions], captions[0].split()[0]
-    kept, marker = [], ""
-    for text in captions:
-        maybe = "<" in text or "[" in text or "seq" in text.lower()  # the pattern is slow
-        if maybe and (found := _AT_THE_ENDS.search(text)):
-            marker, text = marker or found[0].strip(), _AT_THE_ENDS.sub("", text)
-        kept.append(text)
-    return kept, marker
+def _printed_list(text: str) -> list[Any] | str:
+    """The items of a list or tuple, without any scores beside them; or else the text as it is."""
+    if _STRINGS.fullmatch(text):
+        strings = [_parsed(string) for string in re.findall(_STRING, text)]
+        return text if None in strings else strings
+    if _STARTS_LIKE_A_LIST.match(text) and isinstance(items := _parsed(text), list | tuple):
+        return _without_numbers(items)
+    return text
+
+
+def _without_numbers(items: Iterable[Any]) -> list[Any]:
+    return [
+        _without_numbers(item) if isinstance(item, list | tuple) else item
+        for item in items
+        if isinstance(item, str | list | tuple)
+    ]
+
+
+def _captions_in_object(text: str, predictions: bool) -> list[Any]:
+    """Its keys are chosen among as a table's columns are."""
+    value = _parsed(text)
+    while isinstance(value, list | tuple) and len(value) == 1:  # a batch of one
+        value = value[0]
+    cells = flatten({"cell": [*value] if isinstance(value, tuple) else value})
+    by_key = {key.removeprefix("cell."): [*values_in(cells[key])] for key in cells if key != "cell"}
+    texts = {key: [*filter(None, map(cell_text, values))] for key, values in by_key.items()}
+    keys = caption_keys(texts, predictions)
+    if len(keys) != 1:
+        raise ShowtellError(
+            f"cannot tell which text is the caption in the printed object {_tidy(text)[:120]}. "
+            "Write only the caption into the cell"
+        )
+    return by_key[keys[0]]
+
+
+def _parsed(text: str) -> Any:
+    """A value as JSON or Python prints it, or None. Neither parser runs code."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    failures = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
+    with suppress(*failures), warnings.catch_warnings(action="ignore"):  # about unknown escapes
+        return ast.literal_eval(text)
+    return None
+
+
+def _tidy(text: str) -> str:
+    text = unicodedata.normalize("NFC", text if text.isprintable() else _CONTROL.sub("", text))
+    return " ".join(text.split()) if "  " in text or not text.isprintable() else text.strip()

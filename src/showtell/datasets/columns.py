@@ -33,6 +33,7 @@ _ID = (f"({_PHOTO}|coco)id", "imagekey")
 _IMAGE = (f"{_PHOTO}?file(name|path)?", f"{_PHOTO}(name|path|s)?", "path", *_ID)
 _ANY_NAME = ("name", "id")
 _TEXT = "(caption|cap|text|sentence|description)s?"
+_ANSWER = "gpt|assistant"
 _CAPTION = (
     f"{_PHOTO}?(caption|cap)s?(text|str)?",
     "sentences?(raw)?",
@@ -41,7 +42,7 @@ _CAPTION = (
     "alttext",
     f"{_PHOTO}?descriptions?",
     "comments?",
-    "gpt|assistant",
+    _ANSWER,
 )
 _REFERENCE = (
     f"(references?|refs?|groundtruths?|gts?|truth|gold)({_TEXT})?|{_TEXT}(gt|ref|true)"
@@ -55,6 +56,10 @@ _CREDIT = (
     f"{_PHOTO}?(photographer|credits?|author|artist|creator|owner|copyright|rights|licen[cs]e"
     "|source|attribution|annotator|user|by)(name)?"
 )
+# Lists of what is in a photo, whose texts do not describe the whole.
+_PARTS = "(object|region|b?box|detection|segment|instance|crop)e?s|entities"
+_ASKS = re.compile(r"(describe|provide|write|generate|give|what)\b|.*(\?$|<image>)", re.I | re.S)
+_BASE64 = re.compile(r"(data:image/\S+,)?(?=\D*\d)[A-Za-z\d+/=_-]{200,}")
 
 
 class Request(NamedTuple):
@@ -69,6 +74,7 @@ class Request(NamedTuple):
     labels: bool = False  # the captions are names of groups, which may be numbers
     splits: bool = True  # whether a column of splits is read
     extra: frozenset[str] = frozenset()  # headings whose values go into `Entry.extra`
+    by_line: bool = False  # whether a file may name no images, so that its rows are numbered
 
     def names_one_of(self, headings: Iterable[str]) -> bool:
         named = filter(None, [self.columns.image, *self.columns.caption])
@@ -77,7 +83,7 @@ class Request(NamedTuple):
 
 
 class Choice(NamedTuple):
-    image: str
+    image: str | None  # None if the rows are numbered instead
     captions: list[str]
     id: str | None
     split: str | None
@@ -85,12 +91,21 @@ class Choice(NamedTuple):
     other_texts: list[str]
     image_was_named: bool
     joined: bool  # a cell holds several captions, with pipes between them
+    may_hold_words: bool  # a list in a cell may be one caption, word by word
+    predictions: bool
+    encoded_photos: list[str]  # columns of base64, which are not read
     doubt: str  # empty if the user or the headings settled everything
     extra: list[str]  # those of the request's extra columns that the table has
 
     def __str__(self) -> str:
-        parts = {"images": [self.image], "captions": self.captions, "splits": [self.split or ""]}
-        return ", ".join(f"{k} from {_quoted(v)}" for k, v in parts.items() if any(v))
+        parts: dict[str, Sequence[str | None]] = {
+            "images": [self.image],
+            "captions": self.captions,
+            "splits": [self.split],
+        }
+        return ", ".join(
+            f"{what} from {_quoted(headings)}" for what, headings in parts.items() if any(headings)
+        )
 
 
 def plain(heading: str) -> str:
@@ -123,19 +138,24 @@ def choose(table: Table, request: Request) -> Choice:
         raise ShowtellError(f"{table.source}: past the limit of {MAX_COLUMNS:,} columns or keys.")
     said = request.columns
     images = _named(table, [said.image], request)
-    captions, splits = _named(table, said.caption, request), _named(table, [said.split], request)
+    captions = _named(table, said.caption, request)
+    splits = _named(table, [said.split], request)
     cells = {h: table.sample(h) for h in table.headings if h not in (*images, *captions, *splits)}
     named = bool(images)
     extra = _extra_columns(table.headings, request.extra)
+    encoded = [h for h in cells if mostly(map(_BASE64.fullmatch, cells[h]))]
+    cells = {h: cells[h] for h in cells if h not in encoded}
     doubts = []
 
-    if not images:
+    if not images and table.names_images:
         images, sure = _image_columns(cells, extra)
-        if len(images) != 1:
+        if len(images) > 1 or not (images or request.by_line):
             raise _unclear(table, "images", images, IMAGE_OPTION)
-        if not sure:
+        if images:
+            _refuse_a_category(table, images[0], cells)
+            del cells[images[0]]
+        if images and not sure:
             doubts.append(IMAGE_OPTION)
-        del cells[images[0]]
     # Karpathy's imgid is only a row number.
     ids = [h for h in _best(cells, _ID) if h != "imgid"]
     if not splits:
@@ -164,7 +184,7 @@ def choose(table: Table, request: Request) -> Choice:
         if captions and not sure:
             doubts.append(request.caption_option)
     return Choice(
-        image=images[0],
+        image=images[0] if images else None,
         captions=captions,
         id=ids[0] if ids else None,
         split=splits[0] if splits and request.splits else None,
@@ -172,9 +192,18 @@ def choose(table: Table, request: Request) -> Choice:
         other_texts=[h for h in prose if h not in captions],
         image_was_named=named,
         joined=not request.predictions and any(_joins_captions(table, h) for h in captions),
+        may_hold_words=not (request.labels or any(map(_heads_several, captions))),
+        predictions=request.predictions,
+        encoded_photos=encoded,
         doubt=", and ".join(doubts),
         extra=extra,
     )
+
+
+def caption_keys(cells: dict[str, list[str]], predictions: bool) -> list[str]:
+    """Which of an object's keys could hold its caption, given the texts under each."""
+    prose = [key for key in cells if _is_text(cells[key]) and _is_prose(cells[key])]
+    return _caption_columns(cells, prose, predictions)[0]
 
 
 def heading_key(heading: str) -> str:
@@ -191,7 +220,12 @@ def _extra_columns(headings: list[str], wanted: Iterable[str]) -> list[str]:
 def _joins_captions(table: Table, heading: str) -> bool:
     cells = (row.cells.get(heading) for row in table.rows[:SAMPLE])
     piped = [isinstance(cell, str) and JOINER.search(cell) for cell in cells]
-    return plain(heading).endswith("s") and mostly(piped)
+    return _heads_several(heading) and mostly(piped)
+
+
+def _heads_several(heading: str) -> bool:
+    """As `captions` does, unlike `caption` and `tokens`."""
+    return plain(heading).endswith("s") and not plain(heading).endswith(("tokens", "words"))
 
 
 def _named(table: Table, names: Iterable[str | None], request: Request) -> list[str]:
@@ -247,6 +281,21 @@ def _image_columns(cells: dict[str, list[str]], extra: list[str]) -> tuple[list[
     return [h for h in codes if h not in extra] or codes or ids[:1] or filled[:1], False
 
 
+def _refuse_a_category(table: Table, heading: str, cells: dict[str, list[str]]) -> None:
+    """A column such as `image` may hold the kind of view, while another holds the images' ids."""
+    values = cells[heading]
+    kinds = dict.fromkeys(values)
+    if any(is_file_or_url(value) or BARE_ID.fullmatch(value) for value in kinds):
+        return
+    few_kinds = len(values) > 2 and len(kinds) <= max(1, len(values) // 20)
+    ids = [h for h in cells if h != heading and mostly(map(BARE_ID.fullmatch, cells[h]))]
+    if few_kinds and ids:
+        raise ShowtellError(
+            f"{table.source}: '{heading}' holds only {_quoted(kinds)}, so the images may be named "
+            f"in {_quoted(ids)}. Say which column names them with {IMAGE_OPTION}."
+        )
+
+
 def _is_decimal(cell: str) -> bool:
     return bool(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", cell))
 
@@ -281,6 +330,20 @@ def _is_prose(cells: list[str]) -> bool:
     return mostly(" " in cell or not cell.isascii() for cell in cells)
 
 
+def _is_prompt(cells: list[str]) -> bool:
+    return mostly(map(_ASKS.match, cells)) or (len(cells) > 2 and len({*cells}) == 1)
+
+
+def _describes_no_photo(heading: str, cells: list[str]) -> bool:
+    """Whether a column holds what a model was asked, or texts about parts of the photo."""
+    *parents, last = map(plain, heading.split("."))
+    if any(re.fullmatch(_PARTS, parent) for parent in parents):
+        return True
+    # A poor model may well give every photo the same caption.
+    is_named_a_caption = _role(heading) or _best([last], (_CAPTION[0], _ANSWER))
+    return _is_prompt(cells) and not is_named_a_caption
+
+
 def _role(heading: str) -> str | None:
     """A nested key has its parent's, as `predictions.text` does."""
     *parents, last = map(plain, heading.split("."))
@@ -291,18 +354,31 @@ def _role(heading: str) -> str | None:
 def _caption_columns(
     cells: dict[str, list[str]], prose: list[str], predictions: bool
 ) -> tuple[list[str], bool]:
-    own, opposite = (_PREDICTION, _REFERENCE) if predictions else (_REFERENCE, _PREDICTION)
-    by_role = {role: [h for h in cells if _role(h) == role] for role in (own, opposite, None)}
-    ends = {h: {plain(h), plain(h.rpartition(".")[2])} for h in by_role[None]}
-    neutral = [[h for h in ends if _best(ends[h], [pattern])] for pattern in _CAPTION]
+    """The best candidates, and whether their headings leave no doubt."""
+    wanted_role = _PREDICTION if predictions else _REFERENCE
+    other_role = _REFERENCE if predictions else _PREDICTION
+    wanted = [h for h in cells if _role(h) == wanted_role]
+    opposite = [h for h in cells if _role(h) == other_role]
+    roleless = [h for h in cells if not _role(h) and not _best([h], [_CREDIT])]
+    beside_the_point = [h for h in roleless if _describes_no_photo(h, cells[h])]
+    if any(h in prose and h not in beside_the_point for h in roleless):
+        roleless = [h for h in roleless if h not in beside_the_point]
+
     texts = [h for h in cells if _is_text(cells[h])]
-    # A `reference` that holds catalogue numbers is not meant. A blank `prediction` is.
-    first = [h for h in by_role[own] if h in texts or (predictions and not cells[h])]
-    for group in [first, *(g for g in neutral if {*g} & {*texts}), *neutral, by_role[own]]:
-        if group:
-            return group, all(h in (*group, *by_role[opposite]) for h in prose)
-    unknown = [h for h in texts if h in by_role[None] and not _best([h], [_CREDIT])]
-    return [h for h in unknown if h in prose] or by_role[opposite] or unknown, False
+    by_heading = [
+        [h for h in roleless if _best([h, h.rpartition(".")[2]], [pattern])] for pattern in _CAPTION
+    ]
+    candidates = [
+        # A `reference` that holds catalogue numbers is not meant. A blank `prediction` is.
+        [h for h in wanted if h in texts or (predictions and not cells[h])],
+        *(group for group in by_heading if any(h in texts for h in group)),
+        *by_heading,
+        wanted,
+    ]
+    if best := next(filter(None, candidates), None):
+        return best, all(h in best or h in opposite for h in prose)
+    unknown = [h for h in roleless if h in texts]
+    return [h for h in unknown if h in prose] or opposite or unknown, False
 
 
 def _quoted(headings: Iterable[str | None]) -> str:

@@ -4,10 +4,11 @@ import csv
 import re
 from itertools import islice
 
-from showtell.datasets.columns import BARE_ID, FILE, Request, is_header, mostly
+from showtell.datasets.columns import BARE_ID, FILE, URL, Request, heads_captions, is_header, mostly
 from showtell.datasets.names import SUFFIXES
 from showtell.datasets.sheets import Line, as_lines, tabulate
-from showtell.datasets.table import SAMPLE, Table
+from showtell.datasets.table import SAMPLE, Row, Table
+from showtell.errors import ShowtellError
 
 DELIMITERS = "\t|;,"
 _FORMATS = {
@@ -18,6 +19,7 @@ _FORMATS = {
     " ": "lines of an id and a caption",
 }
 _NAME = rf"\.(?:{SUFFIXES})(?:\.\d)?(?:#\w+)*"
+_ID_FIRST = re.compile(r"[\w#-]*\d[\w#-]*[ ,;]")
 _BESIDE_A_NAME = re.compile(
     rf'(?:{_NAME}|^"?[\w-]*\d[\w#-]*|^https?://[^\s{DELIMITERS}]+)"? *([{DELIMITERS}])'
     rf'|([{DELIMITERS}])(?:[^{DELIMITERS}]+{_NAME}"?|"?https?://\S+)$',
@@ -27,7 +29,10 @@ _BESIDE_A_NAME = re.compile(
 
 def read_delimited(text: str, source: str, request: Request) -> Table:
     texts = re.split(r"\r\n|\r|\n", text)
-    delimiter = _delimiter([t[:2000] for t in islice(filter(None, texts), SAMPLE)], request)
+    sample = [line[:2000] for line in islice(filter(None, texts), SAMPLE)]
+    if request.by_line and _has_only_captions(sample):
+        return _read_plain_lines(texts, source)
+    delimiter = _delimiter(sample, request)
     table = Table(source, _FORMATS[delimiter])
     lines: list[Line] = []
     at = 0
@@ -36,6 +41,31 @@ def read_delimited(text: str, source: str, request: Request) -> Table:
         lines.extend(as_lines(at + 1, cells))
         at += used
     return tabulate(lines, table, request, delimiter)
+
+
+def _has_only_captions(lines: list[str]) -> bool:
+    """Whether no line has a name or a second cell. A caption's own commas have a space behind."""
+    if any(FILE.match(line) or URL.search(line) or "\t" in line for line in lines):
+        return False
+    headings = re.split(f"[{DELIMITERS}]", lines[0])
+    if len(headings) > 1 and heads_captions(headings):
+        return False
+    return not mostly(re.search(r"[,;|]\S|\|", line) or _ID_FIRST.match(line) for line in lines)
+
+
+def _read_plain_lines(texts: list[str], source: str) -> Table:
+    """A blank line is an empty caption, so that the later ones keep their places."""
+    lines = [*enumerate(texts[:-1] if texts[-1] == "" else texts, 1)]
+    heading = "caption"
+    if len(texts[0].split()) == 1 and heads_captions(texts[:1]):  # a CSV file of one column
+        heading = texts[0].strip('" ')
+        reader = csv.reader(f"{text}\n" for _, text in lines[1:])
+        try:
+            lines = [(reader.line_num + 1, ",".join(cells)) for cells in reader]
+        except csv.Error as error:
+            raise ShowtellError(f"{source}: not CSV ({error}). Close its quotes.") from None
+    rows = [Row(f"{source}, line {number}", {heading: text}) for number, text in lines]
+    return Table(source, "a caption a line", rows, names_images=False)
 
 
 def _delimiter(lines: list[str], request: Request) -> str:
@@ -50,7 +80,7 @@ def _delimiter(lines: list[str], request: Request) -> str:
         return max(DELIMITERS, key=seen.count)
     if any(FILE.fullmatch(line.split(" ")[0]) for line in lines):
         return "\t"  # a token file whose tabs have all become spaces
-    if mostly(re.match(r"[\w-]*\d[\w-]* [^\t]+$", line) for line in lines):
+    if mostly(_ID_FIRST.match(line) and re.match(r"[\w-]+ [^\t]+$", line) for line in lines):
         return " "
     return max(DELIMITERS, key=lambda delimiter: sum(delimiter in line for line in lines))
 

@@ -15,6 +15,7 @@ from showtell.datasets.columns import (
     heads_images,
     is_header,
 )
+from showtell.datasets.names import is_photo
 from showtell.datasets.table import Row, Table, cell_text, values_in
 from showtell.errors import ShowtellError, some
 
@@ -24,7 +25,8 @@ _NESTING = {dict, list}
 
 
 def read_json_table(text: str, source: str, request: Request) -> Table:
-    values, table = _parse(text, source), Table(source, "JSON")
+    values = parse(text, source)
+    table = Table(source, "JSON")
     if len(values) > 1:
         table.format = "JSON Lines"
         table.rows = [*_items([(f"{source}, line {line}", v) for line, v in values], table)]
@@ -38,14 +40,17 @@ def read_json_table(text: str, source: str, request: Request) -> Table:
     return table
 
 
-def _parse(text: str, source: str) -> list[tuple[int, Any]]:
+def parse(text: str, source: str) -> list[tuple[int, Any]]:
     """Each top-level value, with the line that it starts on."""
     decoder = json.JSONDecoder(strict=False)
     values: list[tuple[int, Any]] = []
-    at, line, counted = 0, 1, 0
+    at = 0
+    line = 1
+    counted = 0  # the line breaks before this position are in `line`
     try:
         while (at := json.decoder.WHITESPACE.match(text, at).end()) < len(text) or not values:  # type: ignore[attr-defined]
-            line, counted = line + text.count("\n", counted, at), at
+            line += text.count("\n", counted, at)
+            counted = at
             value, at = decoder.raw_decode(text, at)
             values.append((line, value))
     except json.JSONDecodeError as error:
@@ -69,7 +74,7 @@ def flatten(item: dict[str, Any], depth: int = 0) -> dict[str, Any]:
         if not (isinstance(value, dict) or _objects(value)):
             cells[key] = value
         elif depth < MAX_DEPTH:
-            for inner in value if isinstance(value, list) else [value]:
+            for inner in _first_turns(value) if isinstance(value, list) else [value]:
                 for name, cell in flatten(_with_text(inner), depth + 1).items():
                     if isinstance(value, dict):
                         cells[f"{key}.{name}"] = cell
@@ -83,11 +88,32 @@ def _with_text(item: Any) -> dict[str, Any]:
     if not isinstance(item, dict):
         return {"text": item}
     if isinstance(item.get("tokens"), list):  # one of Karpathy's sentences
-        own = item.get("raw", item.get("caption"))
-        return {"raw": " ".join(map(str, item["tokens"])) if own is None else own}
-    if isinstance(speaker := item.get("from", item.get("role")), str):  # a conversation's turn
-        return {speaker: item.get("value", item.get("content"))}
+        written = item.get("raw", item.get("caption"))
+        return {"raw": " ".join(map(str, item["tokens"])) if written is None else written}
+    if speaker := _speaker(item):
+        content = item.get("value", item.get("content"))
+        if not _objects(content):
+            return {speaker: content}
+        # The turn comes in parts, such as a photo and a text.
+        parts = flatten({"part": content})
+        said = " ".join(map(cell_text, parts.pop("part.text", [])))
+        return {key.removeprefix("part."): cell for key, cell in parts.items()} | {speaker: said}
     return item
+
+
+def _speaker(item: Any) -> str | None:
+    """Who speaks, if this is a turn of a conversation."""
+    speaker = item.get("from", item.get("role")) if isinstance(item, dict) else None
+    return speaker if isinstance(speaker, str) else None
+
+
+def _first_turns(items: list[Any]) -> list[Any]:
+    """A conversation ends with the model's first answer: the later ones answer other questions."""
+    if _speaker(items[0]):
+        for count, item in enumerate(items, 1):
+            if heads_captions([_speaker(item) or ""]):
+                return items[:count]
+    return items
 
 
 def _objects(value: Any) -> bool:
@@ -95,7 +121,10 @@ def _objects(value: Any) -> bool:
 
 
 def _items(items: list[tuple[str, Any]], table: Table) -> Iterator[Row]:
+    only_texts = all(isinstance(item, str) for _, item in items)
     for place, item in items:
+        if isinstance(item, str) and only_texts:
+            item = {"caption": item}
         if isinstance(item, list):
             item = {str(number): cell for number, cell in enumerate(item, 1)}
         if isinstance(item, dict):
@@ -124,11 +153,17 @@ def _rows(top: Any, source: str, table: Table, request: Request) -> Iterator[Row
                 yield row._replace(cells={"split": key} | row.cells)
     elif lists := _record_lists(top):
         lists = [key for key in lists if heads_captions(top[key][0])] or lists
-        if len(lists) > 1 and "annotations" not in lists:
-            raise ShowtellError(f"{source}: the lists {some(lists)} fit equally. Keep only one.")
-        yield from _rows(
-            top[lists[0] if len(lists) == 1 else "annotations"], source, table, request
-        )
+        if len(lists) == 1 or "annotations" in lists:
+            key = lists[0] if len(lists) == 1 else "annotations"
+            yield from _rows(top[key], source, table, request)
+        elif _hold_different_images([top[key] for key in lists]):
+            for key in lists:
+                yield from _rows(top[key], f"{source}, {key}", table, request)
+        else:
+            raise ShowtellError(
+                f"{source}: the lists {some(lists)} fit equally, and may describe the same "
+                "images. Keep only one, or join them."
+            )
     elif _keys_are_headings(top, request):
         yield Row(source, flatten(top))
     else:
@@ -165,6 +200,15 @@ def _record_lists(top: dict[str, Any]) -> list[str]:
         and (heads_images(value[0]) or any(FILE.fullmatch(str(v)) for v in value[0].values()))
         and not heads_images(k for k, v in value[0].items() if v == key)
     ]
+
+
+def _hold_different_images(lists: list[list[Any]]) -> bool:
+    """As a list for each class does, unlike one of references beside one of predictions."""
+    photos = []
+    for items in lists:
+        values = (value for item in items if isinstance(item, dict) for value in item.values())
+        photos.append({value for value in values if isinstance(value, str) and is_photo(value)})
+    return all(photos) and len(set().union(*photos)) == sum(map(len, photos))
 
 
 def _columns(top: dict[str, Any], request: Request) -> dict[str, dict[Any, Any]]:

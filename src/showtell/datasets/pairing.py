@@ -28,8 +28,9 @@ def of_items(items: Sequence[Mapping[str, Any]]) -> References:
 
 class Matcher:
     def __init__(self, references: References) -> None:
-        self.finder = Finder(references.captions)
-        self.by_id = {str(references.id(name)): [name] for name in references.captions}
+        names = references.records.images  # also those whose references are all empty
+        self.finder = Finder(names)
+        self.by_id = {str(references.id(name)): [name] for name in names}
 
     def find(self, image: str, id: object) -> list[str]:
         """Every name that could be meant."""
@@ -37,7 +38,7 @@ class Matcher:
 
 
 def _read(path: Path, request: Request) -> Records:
-    records = read_captions([path], request._replace(splits=False))
+    records = read_captions([path], request._replace(splits=False, by_line=True))
     refuse(f"{path} has problems", records.problems)
     records.warnings[:0] = records.guesses
     if not records.captions:
@@ -50,7 +51,8 @@ def read_references(path: Path, request: Request) -> References:
     records.warnings += records.dropped
     captions: dict[str, list[str]] = {name: [] for name in records.images}
     for image, caption, _ in records.captions:
-        captions[image] += [caption] if caption else []
+        if caption:
+            captions[image].append(caption)
     return References(records, {name: texts for name, texts in captions.items() if texts})
 
 
@@ -66,13 +68,18 @@ def read_predictions(
 
     `of_more`: the references are a part of a set, so other images are no mistake.
     """
-    records, matcher = _read(path, request), Matcher(references)
+    records = _read(path, request)
+    _check_lines(path, records, references.records)
+    matcher = Matcher(references)
     found: dict[str, str] = {}
+    repeated = []
     problems = []
     for image, caption, place in records.captions:
         id = records.images[image].id
-        if not (names := matcher.find(image, id)):
-            problems += [] if of_more else [f"{place}: image {image} has no references"]
+        names = matcher.find(image, id)
+        if not names:
+            if not of_more:
+                problems.append(f"{place}: image {image} has no references")
         elif len(names) > 1:
             problems.append(f"{place}: image {image} could be {some(names, 4)}")
         elif is_photo(image) and is_photo(names[0]) and not same_file(image, names[0]):
@@ -80,14 +87,46 @@ def read_predictions(
                 f"{place}: the file names differ: id {id} is {image} here, but {names[0]} in the "
                 "references. To match by id all the same, name its column with --image-column"
             )
-        elif names[0] in found:
-            problems.append(f"{place}: image {image} is repeated")
-        else:
+        elif names[0] not in found:
             found[names[0]] = caption
+        elif found[names[0]] == caption:
+            repeated.append(image)
+        else:
+            problems.append(f"{place}: image {image} is repeated, with another caption")
     refuse(f"{path} does not match the references", problems, "Give one caption for each image.")
-    if all(caption in references.captions[name] for name, caption in found.items()):
+
+    scored = {name: found[name] for name in references.captions if name in found}
+    blank = [name for name in found if name not in scored]
+    if not scored and blank:
+        raise ShowtellError(f"{path}: the references of all its images are empty: {some(blank)}.")
+    if blank:
+        records.warnings.append(
+            f"{path}: images whose references are all empty are not scored ({len(blank)}): "
+            f"{some(blank)}"
+        )
+    if repeated:
+        records.warnings.append(
+            f"{path}: images that are repeated with the same caption count once: {some(repeated)}"
+        )
+    if all(caption in references.captions[name] for name, caption in scored.items()):
         records.warnings.append(
             f"{path}: every prediction is one of its image's references. If the wrong column was "
             "read, name the right one with --prediction-column or --reference-column"
         )
-    return {name: found[name] for name in references.captions if name in found}, records
+    return scored, records
+
+
+def _check_lines(path: Path, predictions: Records, references: Records) -> None:
+    """Files are paired line by line only if neither names images, and they are equally long."""
+    remedy = "Give each caption its image's name, in a column `image`."
+    if predictions.by_line and not references.by_line:
+        raise ShowtellError(f"{path}: it names no images, but the references do. {remedy}")
+    if references.by_line and not predictions.by_line:
+        raise ShowtellError(f"{path}: it names images, but the references do not. {remedy}")
+    if predictions.by_line:
+        if len(predictions.images) != len(references.images):
+            raise ShowtellError(
+                f"{path}: it has {len(predictions.images)} captions and the references have "
+                f"{len(references.images)}, so they cannot be paired line by line. {remedy}"
+            )
+        predictions.warnings.append(f"{path}: no images are named, so lines are paired in order")

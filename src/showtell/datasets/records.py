@@ -1,15 +1,18 @@
 """Images and their captions, from the chosen columns of any number of tables."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
-from showtell.datasets.cells import captions_in, has_words, without_markers
+from showtell.datasets.cells import are_words, captions_in, has_words
 from showtell.datasets.columns import JOINER, SPLIT_NAMES, Choice
+from showtell.datasets.markers import without_markup
 from showtell.datasets.names import clean_name, is_photo
-from showtell.datasets.table import PackedPhoto, Row, Table, cell_text, values_in
-from showtell.errors import some
+from showtell.datasets.table import SAMPLE, PackedPhoto, Row, Table, cell_text, values_in
+from showtell.errors import ShowtellError, some
 
 MAX_CAPTION_CHARACTERS = 10_000
 _FLAGS = ("is_rejected", "is_precanned")  # VizWiz's, whose own scoring leaves such captions out
@@ -54,71 +57,97 @@ class Records:
     guesses: list[str] = field(default_factory=list)  # columns that no heading settled
     readings: list[str] = field(default_factory=list)  # each file's format and columns
     has_named_image: bool = False  # some file has the image column that the user named
+    by_line: bool = False  # some file names no images, so its rows are called 1, 2, 3, …
 
     def add(self, table: Table, choice: Choice, folder: str = "") -> list[str]:
         """Returns the names of the table's images, with `folder` in front."""
+
+        def note(text: str) -> None:
+            self.warnings.append(f"{table.source}: {text}")
+
         self.has_named_image |= choice.image_was_named
+        self.by_line |= choice.image is None
         self.readings.append(f"{table.source}: {table.format}; {choice}")
         if choice.doubt:
-            passed = f", not from {some(map(repr, choice.other_texts))}" * bool(choice.other_texts)
-            self.guesses.append(
-                f"{table.source}: read {choice}{passed}; change it with {choice.doubt}"
-            )
+            reading = f"{table.source}: read {choice}"
+            if choice.other_texts:
+                reading += f", not from {some(map(repr, choice.other_texts))}"
+            self.guesses.append(f"{reading}; change it with {choice.doubt}")
         if choice.joined:
-            self.warnings.append(f"{table.source}: each | is taken to part two captions")
-        names, found = self._captions_by_row(table, choice, folder)
-        texts, marker = without_markers([record.caption for record in found])
-        if marker:
-            self.warnings.append(
-                f"{table.source}: start and end markers, such as {marker}, are dropped"
+            note("each | is taken to part two captions")
+        if choice.encoded_photos:
+            note(
+                f"the photos inside the file, in {some(map(repr, choice.encoded_photos))}, are not "
+                f"read. To use them, save each in a folder, named after its '{choice.image}'"
             )
-            found = [one._replace(caption=text) for one, text in zip(found, texts, strict=True)]
-        for record in found:
-            self._caption(record)
-        return names
 
-    def _captions_by_row(
-        self, table: Table, choice: Choice, folder: str
-    ) -> tuple[list[str], list[Record]]:
-        flags = [flag for flag in _FLAGS if flag in table.headings]
-        names: dict[str, list[str]] = {}  # with the latest list of captions that each had
-        naming, by_place = {choice.image, choice.id, choice.split}, dict[str, str]()
-        found, flagged, last = [], 0, None
+        images = self._images_by_row(table, choice, folder)
+        found = self._captions_by_row(table, choice, images, note)
+        texts = without_markup([record.caption for record in found], note)
+        for record, text in zip(found, texts, strict=True):
+            self._caption(record if text is record.caption else record._replace(caption=text))
+        return list(dict.fromkeys(images))
+
+    def _images_by_row(self, table: Table, choice: Choice, folder: str) -> list[str]:
+        if choice.image is None:
+            return [self.image(str(n), row.place) for n, row in enumerate(table.rows, 1)]
+        naming = {choice.image, choice.id, choice.split}
         keys = (choice.image, choice.id, choice.split, choice.url)
+        images: list[str] = []
+        by_place: dict[str, str] = {}
+        said_above = None  # a row that says the same of its image is not looked at again
         for row in table.rows:
             place, cells, listed, about = row
             if about and naming.isdisjoint(cells):
-                image, last = by_place[about.place], None
-            elif (said := (*map(cells.get, keys), about, listed)) != last:  # else the same image
-                last = None if listed or table.format == "Parquet" else said
+                image = by_place[about.place]
+                said_above = None
+            elif (said := (*map(cells.get, keys), about, listed)) != said_above:
+                # In Parquet, two photos may have one name.
+                said_above = None if listed or table.format == "Parquet" else said
                 whole = Row(place, about.cells | cells) if about else row
-                image = by_place[place] = self._image_of(whole, choice, folder, table.format)
-                names.setdefault(image, [])
+                image = self._image_of(whole, choice, folder, table.format)
+                by_place[place] = image
             for heading in choice.extra:
                 values = (self._spelled(value, place) for value in values_in(cells.get(heading)))
                 self.images[image].add_extra(heading, values)
+            images.append(image)
+        return images
+
+    def _captions_by_row(
+        self, table: Table, choice: Choice, images: list[str], note: Callable[[str], None]
+    ) -> list[Record]:
+        flags = [flag for flag in _FLAGS if flag in table.headings]
+        flagged = 0
+        by_word = choice.may_hold_words and _holds_words(table, choice)
+        if by_word:
+            note("each list of words is read as one caption")
+        found = []
+        latest: dict[str, list[str]] = {}  # the captions in each image's last row
+        for (place, cells, listed, about), image in zip(table.rows, images, strict=True):
             given = [cells[heading] for heading in choice.captions if heading in cells]
             if flags and any(str(cells.get(flag)).lower() in ("true", "1") for flag in flags):
                 flagged += 1
             elif given:
-                texts = [text for cell in given for text in captions_in(cell) if text] or [""]
-                if choice.joined:
-                    texts = [part for text in texts for part in JOINER.split(text)]
-                if len(texts) == 1 or texts != names[image]:  # some repeat the list in each row
-                    for text in texts:
-                        found.append(Record(image, text, place))
-                names[image] = texts
+                try:
+                    texts = _texts(given, choice, by_word)
+                except ShowtellError as error:
+                    self.problems.append(f"{place}: {error}")
+                    continue
+                # Some files repeat an image's whole list in each of its rows.
+                if len(texts) == 1 or texts != latest.get(image):
+                    found += [Record(image, text, place) for text in texts]
+                latest[image] = texts
             elif not (listed or (about and about.cells.keys() & choice.captions)):
                 self.problems.append(f"{place}: it has no {some(map(repr, choice.captions))}")
         if flagged:
-            self.warnings.append(
-                f"{table.source}: {flagged} rejected or canned captions are left out"
-            )
-        return list(names), found
+            note(f"{flagged} rejected or canned captions are left out")
+        return found
 
     def _image_of(self, row: Row, choice: Choice, folder: str, format: str) -> str:
-        cells, typed = row.cells, "JSON" in format
-        cell, id, split = cells.get(choice.image), cells.get(choice.id), cells.get(choice.split)
+        cells = row.cells
+        typed = "JSON" in format  # there, "42" and 42 are different ids
+        cell = cells.get(choice.image)
+        id = cells.get(choice.id)
         if isinstance(cell, list):
             if len(cell) > 1:
                 self.problems.append(f"{row.place}: it names {len(cell)} images; give each a row")
@@ -133,13 +162,15 @@ class Records:
         packed = next((v for v in inside if isinstance(v, PackedPhoto)), None)
         if packed and self.images.get(name, Entry()).photo not in (None, packed.unpacked):
             name = packed.unpacked  # another photo has that name, as 0.jpg in each split
-        entry = self.images[name := self.image(name, row.place, id, split)]
+        entry = self.images[name := self.image(name, row.place, id, cells.get(choice.split))]
         if packed:
-            entry.photo, entry.packed = packed.unpacked, True
+            entry.photo = packed.unpacked
+            entry.packed = True
         elif choice.url and not is_photo(name):
             entry.photo = cell_text(cells.get(choice.url))
         if row.listed:
-            entry.domain, entry.url = cells.get("domain"), cells.get("coco_url")
+            entry.domain = cells.get("domain")
+            entry.url = cells.get("coco_url")
         return name
 
     def _spelled(self, value: Any, place: str) -> str:
@@ -184,3 +215,21 @@ class Records:
             self.captions.append(Record(image, "", place))
         else:
             self.captions.append(record)
+
+
+def _holds_words(table: Table, choice: Choice) -> bool:
+    cells = (row.cells[h] for row in table.rows for h in choice.captions if h in row.cells)
+    with suppress(ShowtellError):  # such a cell is named when its row is read
+        return are_words(captions_in(cell, choice.predictions) for cell in islice(cells, SAMPLE))
+    return False
+
+
+def _texts(cells: list[Any], choice: Choice, by_word: bool) -> list[str]:
+    """The captions in one row's cells. A row without any has an empty one."""
+    texts: list[str] = []
+    for cell in cells:
+        inside = filter(None, captions_in(cell, choice.predictions))
+        texts += [" ".join(inside)] if by_word else inside
+    if choice.joined:
+        texts = [part for text in texts for part in JOINER.split(text)]
+    return [*filter(None, texts)] or [""]

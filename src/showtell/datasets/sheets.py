@@ -10,6 +10,7 @@ from showtell.datasets.columns import (
     URL,
     Request,
     choose,
+    heads_captions,
     is_file_or_url,
     is_header,
     mostly,
@@ -41,8 +42,9 @@ def tabulate(lines: list[Line], table: Table, request: Request, delimiter: str =
     header, start = _header([_unglue(line.cells) for line in lines[:SAMPLE]], request, delimiter)
     if not header:
         raise ShowtellError(
-            f"{table.source}: found no column of images beside one of captions. "
-            "Head them `image` and `caption`."
+            f"{table.source}: found no column of images beside one of captions. Head them "
+            "`image` and `caption`. If another file names the images line by line, join the two, "
+            "as with `paste names.txt captions.txt > captions.tsv`."
         )
     body = [line for line in lines[start:] if line.cells != header]  # pasted files repeat theirs
     if not body:
@@ -60,6 +62,11 @@ def tabulate(lines: list[Line], table: Table, request: Request, delimiter: str =
     choice = choose(Table(table.source, "", draft), request)
     open_ended = choice.captions == headings[-1:] and not choice.other_texts
     open_ended |= request.labels and choice.captions != headings[-1:]
+    if choice.image is None:
+        too_long = (line for line in body if len(line.cells) > len(headings))
+        table.problems += [_too_many_cells(table, line, len(headings)) for line in too_long]
+        table.rows = [row(*line) for line in body]
+        return table
     image = headings.index(choice.image)
     mended = _mend(body, len(headings), image, delimiter if open_ended else "", table)
     table.rows = [row(*line) for line in mended]
@@ -77,7 +84,8 @@ def _header(sample: list[list[str]], request: Request, delimiter: str) -> tuple[
         by_id = (i for end in (0, -1) for i in wide if BARE_ID.fullmatch(sample[i][end].strip()))
         first = next(by_id, wide[0] if wide and request.columns.image else None)
     if first is None:
-        return [], 0
+        is_headed = request.by_line and sample and heads_captions(sample[0])
+        return (sample[0], 1) if is_headed else ([], 0)
     if first - 1 in wide:
         return sample[first - 1], first
     data = sample[first:]
@@ -118,6 +126,13 @@ def _is_comment(cells: list[str]) -> bool:
     return cells[0].startswith("# ") and not (is_header(cells) or any(map(_is_name, cells)))
 
 
+def _too_many_cells(table: Table, line: Line, width: int) -> str:
+    return (
+        f"{table.source}, line {line.number}: {len(line.cells)} cells under {width} headings; "
+        "put the caption in quotes, or head every column"
+    )
+
+
 def _mend(lines: list[Line], width: int, image: int, joiner: str, table: Table) -> list[Line]:
     """Lines of `width` cells. With a `joiner`, the last is a caption, which may run on."""
     names = [_unglue(line.cells)[image:][:1] for line in lines[:SAMPLE]]
@@ -145,10 +160,7 @@ def _mend(lines: list[Line], width: int, image: int, joiner: str, table: Table) 
         if joiner and len(cells) == width - 1 > 1:  # Flickr30k lost one pipe after an index
             cells = [*cells[:-1], *re.split(r"(?<=^\d)\s+", cells[-1].strip(), maxsplit=1)]
         if len(cells) > width and not joiner:
-            table.problems.append(
-                f"{place}: {len(cells)} cells under {width} headings; put the caption in "
-                "quotes, or head every column"
-            )
+            table.problems.append(_too_many_cells(table, Line(number, cells), width))
             continue
         if not _goes_on(cells[width:]):
             table.warnings.append(f"{place}: its last cells are read as one caption")

@@ -29,6 +29,7 @@ class Table:
     rows: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    names_images: bool = True  # False if it is known to hold nothing but captions
 
     @cached_property
     def headings(self) -> list[str]:

@@ -25,27 +25,41 @@ def read_text(
     """Unicode if it is that, else `encoding`, else Windows-1252 with a warning."""
     from bs4 import UnicodeDammit
 
-    data, given = _read_bytes(path, limit), encoding and codecs.lookup(encoding).name
+    data = _read_bytes(path, limit)
+    given = codecs.lookup(encoding).name if encoding else None
     if not data:
         return ""
     # UTF-16 and ISO 2022 can pass for UTF-8; other encodings all but never do.
     first = [given] if given and given.startswith(("utf", "iso2022")) else []
     found = UnicodeDammit(data, user_encodings=[*first, "utf-8", given or "windows-1252"])
-    text, used = found.unicode_markup or "", codecs.lookup(found.original_encoding or "utf-8").name
+    text = found.unicode_markup or ""
+    used = codecs.lookup(found.original_encoding or "utf-8").name
     remedy = "Save it as UTF-8, or name its own with --encoding or a data set's `encoding:`"
     known = used.startswith("utf") or used == (given or "cp1252")
     if found.contains_replacement_characters or not known or text[:400].count("\0") > 20:
+        place = f"{path}{_first_bad_line(data, given or 'utf-8')}"
         raise ShowtellError(
-            f"{path}: this is not text in {encoding or 'a known encoding'}. {remedy}."
+            f"{place}: this is not text in {encoding or 'a known encoding'}. {remedy}."
         )
     if not (given or used.startswith("utf")) and (letter := re.search(r"[^\0-\x7f]", text)):
-        before, after = text[: letter.start()].split("\n"), text[letter.start() :][:60]
+        before = text[: letter.start()].split("\n")
+        after = text[letter.start() :][:60]
         line = before[-1][-60:] + after.splitlines()[0]
         warn(
             f"{path}, line {len(before)}: not UTF-8, so the encoding is taken to be windows-1252, "
             f"which gives {line!r}. If that is wrong: {remedy}"
         )
     return text
+
+
+def _first_bad_line(data: bytes, encoding: str) -> str:
+    """As `, line 4`, for a message."""
+    try:
+        data.decode(encoding)
+    except UnicodeDecodeError as error:
+        number = data.count(b"\n", 0, error.start) + 1
+        return f", line {number}"
+    return ""
 
 
 def _read_bytes(path: Path, limit: int) -> bytes:

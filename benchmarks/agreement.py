@@ -11,12 +11,14 @@ import numpy as np
 import torch
 from torchmetrics.functional import kendall_rank_corrcoef
 
-from showtell.config.choices import DEFAULT_METRICS, JUDGE
+from showtell.config.choices import JUDGE
+from showtell.config.metrics import DEFAULT_METRICS
 from showtell.datasets.names import list_photos
 from showtell.hardware.machine import usable_cpus
 from showtell.io.progress import start_logging
 from showtell.metrics.clipscore import Judge
-from showtell.metrics.scores import Evidence, Scores, score, statistics
+from showtell.metrics.measurement import Evidence
+from showtell.metrics.scores import Scores, score, statistics
 from showtell.metrics.spice import spice_counts
 from showtell.pretrained.locate import locate
 
@@ -26,11 +28,13 @@ def spice_in_rounds(scores: Scores, names: list[str], threads: int) -> np.ndarra
     places = defaultdict(list)
     for place, name in enumerate(names):
         places[name].append(place)
-    references = [scores.references[own[0]] for own in places.values()]
+    references = [scores.sample.references[own[0]] for own in places.values()]
     counts = np.zeros((len(names), 2))
     for turn in range(max(map(len, places.values()))):
         chosen = [own[turn % len(own)] for own in places.values()]
-        counts[chosen] = spice_counts([scores.captions[i] for i in chosen], references, threads)[0]
+        counts[chosen] = spice_counts(
+            [scores.sample.captions[i] for i in chosen], references, threads
+        )[0]
     return counts
 
 
@@ -63,10 +67,11 @@ def main() -> None:
         threads=given.threads,
         evidence=Evidence(names, photos=[photos[name] for name in names], judge=judge),
     )
+    counts = scores.counts
     if "spice" in given.metrics:
-        scores.counts["spice"] = spice_in_rounds(scores, names, given.threads)
+        counts["SPICE"] = spice_in_rounds(scores, names, given.threads)
     print(f"{len(ratings)} ratings", *scores.warnings, sep="\n")
-    for name, statistic in statistics(scores.counts).items():
+    for name, statistic in statistics(counts).items():
         values = torch.from_numpy(statistic.per_image).repeat_interleave(3)
         print(f"{name:13} {100 * kendall_rank_corrcoef(values, ratings, variant='c'):.1f}")
 

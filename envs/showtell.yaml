@@ -24,6 +24,7 @@ dependencies:
       - safetensors>=0.4
       - sentencepiece>=0.2
       - spacy>=3.8,<4
+      - tabulate>=0.9
       - tensorboard>=2.20
       - timm>=1.0.20
       - torch>=2.9,<2.15

@@ -138,6 +138,7 @@ def test_latex_compiles_the_table_and_prints_names_as_they_are():
             ("c", Cell(0.623, 0.02, [], 0.01, -1, True)),
         ]
     ]
+    rows[1].warnings = ["Mend `a_b`: कुत्ता.jpg, café.jpg & 5%."]
     Path("table.tex").write_text(as_latex(rows, "x", "Scores", 0.05))
     Path("paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
@@ -146,6 +147,7 @@ def test_latex_compiles_the_table_and_prints_names_as_they_are():
     printed = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], text=True)
     for part in ("a--b", "50% & #1 {a}", r"\input{y} <b|c>", "62.3", "±", "†", "ROUGE-L"):
         assert part in printed
+    assert "Warning. c, prompt" in printed and "??????.jpg, café.jpg" in printed
 
 
 @pytest.mark.parametrize("source", ["column", "coco", "csv", "json"])

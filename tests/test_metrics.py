@@ -10,8 +10,8 @@ from showtell import ShowtellError
 from showtell.figures.tables import Row
 from showtell.io.files import write_bytes
 from showtell.metrics import spice
+from showtell.metrics.bleu import bleu, bleu_counts
 from showtell.metrics.diagnostics import diagnose
-from showtell.metrics.ngrams import bleu, bleu_counts
 from showtell.metrics.scores import score
 from showtell.metrics.statistic import Statistic, mean_counts, mean_of, over_seeds
 from showtell.metrics.tokens import plain_tokens, ptb_tokens
@@ -54,7 +54,10 @@ def test_scores_are_pycocoevalcaps_even_in_a_german_jvm(java, monkeypatch):
         scores = score(
             [*CAPTIONS, "a ||| dog", ""], [*REFERENCES, ["a dog"], ["!"]], [*PLAIN, "meteor"]
         )
-    texts = dict(enumerate(scores.references)), {i: [c] for i, c in enumerate(scores.captions)}
+    texts = (
+        dict(enumerate(scores.sample.references)),
+        {i: [c] for i, c in enumerate(scores.sample.captions)},
+    )
     report, each = scores.report(), scores.per_image(range(5))
     meteor, meteor_each = Meteor().compute_score(*texts)
     assert report["metrics"]["METEOR"] == pytest.approx(meteor, abs=1e-9)
@@ -148,9 +151,10 @@ def test_spice_takes_its_jars_from_the_zip_or_says_what_is_missing(server, monke
 @pytest.mark.slow
 def test_spice_counts_matching_tuples(java):
     scores = score(["a red car", "a dog"], [["a blue car"], ["a dog"]], ["spice"])
+    parts = scores.report()["spice"]
     # {car, red car} against {car, blue car}; then {dog} against {dog}
     assert [image["SPICE"] for image in scores.per_image([0, 1])] == [0.5, 1]
-    assert (scores.spice_parts["Object"], scores.spice_parts["Color"]) == (1, 0)
+    assert (parts["Object"], parts["Color"]) == (1, 0)
 
 
 def test_diagnostics():

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import get_args
 
 from showtell import __version__
-from showtell.config.choices import DEFAULT_METRICS, JUDGE, WITHOUT_REFERENCES, Metric, Precision
+from showtell.config.choices import JUDGE, Precision
+from showtell.config.metrics import DEFAULT_METRICS, METRICS, needing
 from showtell.errors import exit_on_error
 
-METRICS = get_args(Metric)
+WITHOUT_REFERENCES = " and ".join(name for name in METRICS if name not in needing("references"))
 COLUMN = "a heading, a JSON key or a number"
 ENCODING = "of files that are not Unicode, such as cp1250"
 # These hand their arguments on as they are.
@@ -90,7 +91,7 @@ def parser() -> argparse.ArgumentParser:
     add("--precision", default="float32", choices=get_args(Precision), help="of the search")
 
     add = command("score", "score", "score any system's captions").add_argument
-    add("--references", type=Path, metavar="FILE", help="clipscore and chair can do without")
+    add("--references", type=Path, metavar="FILE", help=f"{WITHOUT_REFERENCES} can do without")
     add("--predictions", type=Path, required=True, metavar="FILE")
     add("--baseline", type=Path, metavar="FILE", help="other predictions, for a paired test")
     add("--image-column", metavar="NAME", help=f"{COLUMN}, in each file that has it")
@@ -103,7 +104,7 @@ def parser() -> argparse.ArgumentParser:
         nargs="+",
         choices=METRICS,
         default=DEFAULT_METRICS,
-        help="default: the first five",
+        help=f"default: {' '.join(DEFAULT_METRICS)}",
     )
     add("--images", action="append", default=[], metavar="DIR", help="the photos, for clipscore")
     add("--judge", metavar="MODEL", help=f"for clipscore (default: {JUDGE})")
@@ -138,11 +139,14 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _lacking_for_score(options: dict) -> str | None:
-    if not (options["references"] or WITHOUT_REFERENCES.issuperset(options["metrics"])):
-        return "give --references, or only --metrics that need none: clipscore and chair"
-    for metric, flag in ("clipscore", "images"), ("chair", "objects"):
-        if metric in options["metrics"] and not options[flag]:
-            return f"{metric} needs --{flag}"
+    if needing("references", options["metrics"]) and not options["references"]:
+        return f"give --references, or only --metrics that need none: {WITHOUT_REFERENCES}"
+    for metric in needing("photos", options["metrics"]):
+        if not options["images"]:
+            return f"{metric} needs --images"
+    for metric in needing("objects", options["metrics"]):
+        if not options["objects"]:
+            return f"{metric} needs --objects"
     return None
 
 

@@ -3,12 +3,15 @@
 import json
 import logging
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from showtell.commands.show import table
 from showtell.config.choices import JUDGE
 from showtell.config.data import Columns
+from showtell.config.metrics import Need, needing
 from showtell.datasets.columns import Request
 from showtell.datasets.names import Finder, list_photos
 from showtell.datasets.objects import read_objects
@@ -22,6 +25,7 @@ from showtell.errors import MOST_SHOWN, ShowtellError, listing, refuse, some
 from showtell.hardware.machine import usable_cpus
 from showtell.io.files import write_json
 from showtell.metrics import scores as scoring
+from showtell.metrics.measurement import Evidence
 from showtell.pretrained.locate import locate, pin
 from showtell.vision.inspection import bad_photos
 
@@ -55,7 +59,8 @@ def score(
     else:
         truth = without_references(predictions, request("prediction", prediction_column))
     predicted, read = read_predictions(predictions, truth, request("prediction", prediction_column))
-    other, files = predicted, [truth.records, read]
+    files = [truth.records, read]
+    other = predicted
     if baseline:
         wanted = request("prediction", prediction_column, optional=prediction_column)
         other, read = read_predictions(baseline, truth, wanted)
@@ -68,25 +73,19 @@ def score(
             f"of them has {some(apart)}."
         )
     texts = [truth.captions[name] for name in predicted]
-    evidence = scoring.Evidence([*predicted])
-    if "chair" in metrics:
-        evidence.objects = read_objects(objects, {name: truth.id(name) for name in predicted})
-    if "clipscore" in metrics:
-        from showtell.metrics.clipscore import Judge
-
-        evidence.photos = _photos(evidence.names, truth, images)
-        evidence.judge = Judge(locate(judge or JUDGE))
+    evidence = _evidence([*predicted], truth, metrics, images, judge or JUDGE, objects)
+    if evidence.judge:
         evidence.judge.check(other.items())
     scorer = partial(scoring.score, language=language, tokenized=tokenized, evidence=evidence)
     scores = scorer([*predicted.values()], texts, metrics)
     report = scores.report()
     if evidence.judge:
-        report["provenance"]["judge"] = dict(
-            zip(("source", "sha256", "commit"), pin(judge or JUDGE), strict=True)
-        )
-    for metric, given in ("clipscore", images or judge), ("chair", objects):
-        if given and metric not in metrics:
-            report["warnings"].append(f"The options for {metric} are unused: add it to --metrics.")
+        source, sha256, commit = pin(judge or JUDGE)
+        report["provenance"]["judge"] = {"source": source, "sha256": sha256, "commit": commit}
+    options: dict[Need, object] = {"photos": images, "judge": judge, "objects": objects}
+    unused = [need for need, given in options.items() if given and not needing(need, metrics)]
+    for metric in dict.fromkeys(name for need in unused for name in needing(need)):
+        report["warnings"].append(f"The options for {metric} are unused: add it to --metrics.")
     if remarks := [*dict.fromkeys(remark for records in files for remark in records.warnings)]:
         report["warnings"] += (
             remarks if len(remarks) <= MOST_SHOWN else [listing("Reading", remarks)]
@@ -99,12 +98,7 @@ def score(
     if domains := scores.by_domain([truth.records.images[name].domain for name in predicted]):
         report["domains"] = domains
     if baseline:
-        base = scorer([*other.values()], texts, scores.counts)
-        ours, theirs = scoring.statistics(scores.counts), scoring.statistics(base.counts)
-        both = [name for name in ours if name in theirs and base.tokenizer == scores.tokenizer]
-        report["baseline"] = {name: ours[name].against(theirs[name]) for name in both}
-        if lost := [name for name in ours if name not in both]:
-            report["warnings"].append(f"Java failed on one side, so {some(lost)} are not compared.")
+        _compare(report, scores, scorer([*other.values()], texts, scores.measured))
     if per_image:
         write_json(per_image, scores.per_image([*map(truth.id, predicted)]), indent=0)
     for warning in report["warnings"]:
@@ -112,9 +106,42 @@ def score(
     print(json.dumps(report, indent=1, ensure_ascii=False) if as_json else table(report))
 
 
+def _compare(report: dict[str, Any], scores: scoring.Scores, baseline: scoring.Scores) -> None:
+    """Add a paired test of each metric to the report."""
+    ours = scoring.statistics(scores.counts)
+    theirs = scoring.statistics(baseline.counts) if baseline.tokenizer == scores.tokenizer else {}
+    report["baseline"] = {key: ours[key].against(theirs[key]) for key in ours if key in theirs}
+    if lost := [key for key in ours if key not in theirs]:
+        report["warnings"].append(f"Java failed on one side, so {some(lost)} are not compared.")
+
+
+def _evidence(
+    names: list[str],
+    truth: References,
+    metrics: Collection[str],
+    images: list[str],
+    judge: str,
+    objects: list[str],
+) -> Evidence:
+    """Only what these metrics need is read."""
+    found = Evidence(names)
+    if needing("objects", metrics):
+        ids = {name: truth.id(name) for name in names}
+        found = replace(found, objects=read_objects(objects, ids))
+    if needing("photos", metrics):
+        found = replace(found, photos=_photos(names, truth, images))
+    if needing("judge", metrics):
+        from showtell.metrics.clipscore import Judge
+
+        found = replace(found, judge=Judge(locate(judge)))
+    return found
+
+
 def _photos(names: Sequence[str], truth: References, folders: list[str]) -> list[str]:
     listed = list_photos(folders)
-    finder, paths, problems = Finder(listed), {}, {}
+    finder = Finder(listed)
+    paths = {}
+    problems = {}
     for name in names:
         found = finder.find(truth.records.images[name].photo or name) or finder.find(name)
         if len(found) == 1:
@@ -122,5 +149,5 @@ def _photos(names: Sequence[str], truth: References, folders: list[str]) -> list
         elif found:
             problems[name] = f"image {name} could be {some(found, 4)}"
     problems = bad_photos([*names], paths, folders, usable_cpus()) | problems
-    refuse("clipscore needs every photo", [*problems.values()], "Mend them, or check --images.")
+    refuse("the metrics need every photo", [*problems.values()], "Mend them, or check --images.")
     return [*paths.values()]

@@ -1,9 +1,12 @@
 """`showtell show`, and a report as a table for the terminal."""
 
 import json
+import textwrap
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from tabulate import tabulate
 
 from showtell.errors import ShowtellError
 from showtell.io.files import check_size, read_json
@@ -13,12 +16,13 @@ from showtell.io.formats import REPORT
 def show(reports: list[Path]) -> None:
     for path in reports:
         print(f"\n{path}\n{stored_table(path)}")
-        if (predictions := path.with_suffix("") / "predictions.json").exists():
-            for one in read_json(predictions)[:3]:
-                print(f"  {one['image_id']}: {one['caption']}")
-    pages = [page for path in reports if (page := path.with_suffix(".html")).exists()]
-    if pages:
-        print(f"\nOpen in a browser: {'  '.join(map(str, pages))}")
+        predictions = path.with_suffix("") / "predictions.json"
+        if predictions.exists():
+            for row in read_json(predictions)[:3]:
+                print(f"  {row['image_id']}: {row['caption']}")
+    pages = [path.with_suffix(".html") for path in reports]
+    if built := [str(page) for page in pages if page.exists()]:
+        print(f"\nOpen in a browser: {'  '.join(built)}")
 
 
 def stored_table(path: Path) -> str:
@@ -34,21 +38,26 @@ def stored_table(path: Path) -> str:
 
 
 def table(report: dict[str, Any]) -> str:
-    lines = [f"  {report['images']} images, with 95% intervals"]
+    heading = f"{report['images']} images, with 95% intervals"
     if judge := report.get("provenance", {}).get("judge"):
-        lines[0] += f"; the judge is {judge['source']}"
-    width = max(8, *map(len, report["metrics"]))
-    for name, value in report["metrics"].items():
-        if value is None:
-            lines.append(f"  {name:{width}}   -    {report['unavailable'][name]}")
-            continue
-        low, high = report["intervals"][name]
-        lines.append(f"  {name:{width}} {value:.3f}  [{low:.3f}, {high:.3f}]")
-        if test := report.get("baseline", {}).get(name):
-            lines[-1] += f"  {test['difference']:+.3f} against the baseline, p = {test['p']:.4f}"
-    for domain, metrics in report.get("domains", {}).items():
-        figures = (f"{name} {value:.3f}" for name, value in metrics.items() if name != "images")
-        lines.append(f"  {domain}: {', '.join(figures)}")
+        heading += f"; the judge is {judge['source']}"
+    rows = [_row(report, key) for key in report["metrics"]]
+    parts = [heading, tabulate(rows, tablefmt="plain", disable_numparse=True)]
+    if domains := report.get("domains"):
+        rows = [[domain, *scores.values()] for domain, scores in domains.items()]
+        headings = ["domain", *next(iter(domains.values()))]
+        parts += ["", tabulate(rows, headings, "plain", floatfmt=".3f", disable_numparse=[0])]
     if groups := report.get("groups"):
-        lines.append(f"  The report and the page also score each of {len(groups)} groups.")
-    return "\n".join(lines)
+        parts.append(f"The report and the page also score each of {len(groups)} groups.")
+    return textwrap.indent("\n".join(parts), "  ")
+
+
+def _row(report: dict[str, Any], key: str) -> list[str]:
+    value = report["metrics"][key]
+    if value is None:
+        return [key, "-", report["unavailable"][key]]
+    low, high = report["intervals"][key]
+    remarks = f"[{low:.3f}, {high:.3f}]"
+    if test := report.get("baseline", {}).get(key):
+        remarks += f"  {test['difference']:+.3f} against the baseline, p = {test['p']:.4f}"
+    return [key, f"{value:.3f}", remarks]

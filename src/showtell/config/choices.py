@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-Metric = Literal["bleu", "meteor", "rouge", "cider", "spice", "clipscore", "chair"]
-DEFAULT_METRICS: tuple[Metric, ...] = ("bleu", "meteor", "rouge", "cider", "spice")
-WITHOUT_REFERENCES = {"clipscore", "chair"}
-ENGLISH_ONLY = {"meteor", "spice", "chair"}
+from showtell.config.metrics import METRICS, needing
+
+WITHOUT_REFERENCES = METRICS.keys() - needing("references")
+ENGLISH_ONLY = {name for name, metric in METRICS.items() if metric.english_only}
 JUDGE = "openai/clip-vit-base-patch32"
 Precision = Literal["float32", "bfloat16"]

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from showtell.config.choices import DEFAULT_METRICS, JUDGE, Metric, Precision
+from showtell.config.choices import JUDGE, Precision
+from showtell.config.metrics import DEFAULT_METRICS, MetricName, needing
 from showtell.config.section import Amount, Count, Section, Several, Share
 from showtell.io.download import file_name
 
@@ -80,7 +81,7 @@ class Dataset(Section):
     """A spaCy language code."""
     skip_bad_images: bool = False
     """Leave out missing and broken images, and count them in the report."""
-    metrics: Several[Metric] = [*DEFAULT_METRICS]
+    metrics: Several[MetricName] = [*DEFAULT_METRICS]
     """What its reports hold."""
     judge: str = JUDGE
     """For `clipscore`: a CLIP or SigLIP model, by its Hugging Face name or folder."""
@@ -109,8 +110,9 @@ class Dataset(Section):
     def _has_a_source(self) -> Self:
         if not (self.images or self.captions or self.root or self.downloads or self.scenes):
             raise ValueError("give it `images:` and `captions:`, or a `root:`")
-        if "chair" in self.metrics and not self.objects:
-            raise ValueError("the metric chair needs `objects:`")
+        for metric in needing("objects", self.metrics):
+            if not self.objects:
+                raise ValueError(f"the metric {metric} needs `objects:`")
         return self
 
 

@@ -3,12 +3,14 @@
 import base64
 import io
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup, escape
 from PIL import Image
 
+from showtell.config.metrics import COLUMNS
 from showtell.figures.labels import by_importance, label, scaled
 from showtell.io.files import write_bytes
 
@@ -18,12 +20,17 @@ def data_url(kind: str, content: bytes) -> str:
 
 
 def picture(image: Image.Image, format: str = "jpeg") -> str:
-    image.save(buffer := io.BytesIO(), format, quality=80, optimize=True)
+    buffer = io.BytesIO()
+    image.save(buffer, format, quality=80, optimize=True)
     return data_url(f"image/{format}", buffer.getvalue())
 
 
 def _with_code(message: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(message))))
+
+
+def _share(value: float | None) -> str:
+    return "–" if value is None else f"{value:.1%}"
 
 
 def render(template: str, out: Path, **values: object) -> None:
@@ -34,7 +41,13 @@ def render(template: str, out: Path, **values: object) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"label": label, "score": scaled, "by_importance": by_importance}
-    environment.filters["with_code"] = _with_code
-    environment.filters["share"] = lambda value: "–" if value is None else f"{value:.1%}"
-    write_bytes(out, environment.get_template(template).render(values).encode())
+    environment.filters |= {
+        "label": label,
+        "score": scaled,
+        "share": _share,
+        "by_importance": by_importance,
+        "with_code": _with_code,
+    }
+    environment.tests["lower_is_better"] = lambda key: COLUMNS[key].lower_is_better
+    page = environment.get_template(template).render(values, now=datetime.now(UTC))
+    write_bytes(out, page.encode())

@@ -2,22 +2,19 @@
 
 from collections.abc import Iterable
 
+from showtell.config.metrics import COLUMNS
+
 SCALE = 100  # as papers print them; reports keep pycocoevalcap's fractions
-_LABELS = {f"Bleu_{n}": f"BLEU-{n}" for n in range(1, 5)} | {
-    "ROUGE_L": "ROUGE-L",
-    "log_prob": "log-probability",
-}
-_LAST = ("Bleu_1", "Bleu_2", "Bleu_3")
 
 
-def label(name: str) -> str:
-    return _LABELS.get(name, name)
+def label(key: str) -> str:
+    return "log-probability" if key == "log_prob" else COLUMNS[key].label
 
 
 def scaled(value: float | None) -> str:
     return "–" if value is None else f"{SCALE * value:.1f}"
 
 
-def by_importance(names: Iterable[str]) -> list[str]:
-    """A narrow screen shows only the first."""
-    return sorted(names, key=lambda name: (name != "CIDEr", name in _LAST))
+def by_importance(keys: Iterable[str]) -> list[str]:
+    """CIDEr first and the minor columns last, since a narrow screen shows only the first few."""
+    return sorted(keys, key=lambda key: (key != "CIDEr", COLUMNS[key].minor))

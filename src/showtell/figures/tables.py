@@ -3,19 +3,22 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import Any
 
+from showtell.config.metrics import COLUMNS
+from showtell.errors import some
 from showtell.figures.labels import label, scaled
 from showtell.io.text import as_cell
 
 COSTS = {"parameters": "parameters", "seconds": "seconds_a_photo", "from": "counted_from"}
-NOT_IN_PAPERS = ("Bleu_1", "Bleu_2", "Bleu_3")  # a page is not wide enough for them too
 _ESCAPES = str.maketrans(
     {c: f"\\{c}" for c in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
 )
+_NOT_IN_THE_FONT = re.compile(r"[^\x20-\x7e\xc0-\xcf\xd1-\xdd\xdf-\xef\xf1-\xfd\n]")
 
 
 @dataclass
@@ -31,29 +34,52 @@ class Cell:
 @dataclass
 class Row:
     model: str  # as the comparison lists it
-    name: str  # of its targets, which in a grid is another
+    name: str  # in its targets; under `vary:` it ends in a digest of the varied settings
     varied: dict[str, str]
-    runs: dict[str, int | None]  # each one's seed, if it has any
-    cost: dict[str, Any]
-    cells: dict[str, Cell]
+    runs: dict[str, int | None]  # each run's seed, if it has any
+    cost: dict[str, Any] = field(default_factory=dict)
+    cells: dict[str, Cell] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)  # of its runs' reports
 
     @property
     def title(self) -> str:
         return ", ".join([self.model, *(f"{key} {value}" for key, value in self.varied.items())])
 
+    @property
+    def first_run(self) -> str:
+        return next(iter(self.runs))
+
+
+def warnings_of(rows: list[Row]) -> list[str]:
+    """Each warning once. It names its models, unless it is about all of them."""
+    titles = defaultdict(list)
+    for row in rows:
+        for warning in row.warnings:
+            titles[warning].append(row.title)
+    return [
+        warning if len(models) == len(rows) else f"{some(models)}: {warning}"
+        for warning, models in titles.items()
+    ]
+
 
 def _varied(rows: list[Row]) -> list[str]:
-    return [*dict.fromkeys(key for row in rows for key in row.varied)]
+    return list(dict.fromkeys(key for row in rows for key in row.varied))
 
 
 def as_csv(rows: list[Row]) -> str:
-    writer, keys = csv.writer(text := io.StringIO()), _varied(rows)
-    scores = [name + part for name in rows[0].cells for part in ("", "_sd", "_low", "_high", "_p")]
-    writer.writerow(["model", "seeds", *scores, *COSTS.values(), *keys])
+    text = io.StringIO()
+    writer = csv.writer(text)
+    settings = _varied(rows)
+    scores = [key + part for key in rows[0].cells for part in ("", "_sd", "_low", "_high", "_p")]
+    writer.writerow(["model", "seeds", *scores, "warnings", *COSTS.values(), *settings])
     for row in rows:
-        figures = [x for c in row.cells.values() for x in (c.mean, c.sd, *c.interval, c.p)]
-        values = [as_cell(row.varied.get(key, "")) for key in keys]
-        writer.writerow([row.name, len(row.runs), *figures, *map(row.cost.get, COSTS), *values])
+        line: list[Any] = [row.name, len(row.runs)]
+        for cell in row.cells.values():
+            line += [cell.mean, cell.sd, *cell.interval, cell.p]
+        line.append(as_cell(" ".join(row.warnings).replace("\n", " ")))
+        line += [row.cost.get(key) for key in COSTS]
+        line += [as_cell(row.varied.get(setting, "")) for setting in settings]
+        writer.writerow(line)
     return text.getvalue()
 
 
@@ -69,32 +95,51 @@ def _tex_cell(cell: Cell, widest: int) -> str:
     return padding + mean + sd + mark
 
 
-def as_latex(rows: list[Row], name: str, about: str, level: float) -> str:
-    keys, metrics = _varied(rows), [m for m in rows[0].cells if m not in NOT_IN_PAPERS]
-    lines = [[*map(_tex, ["Model", *keys, *map(label, metrics)])]]
-    widest = {m: max(len(scaled(row.cells[m].mean)) for row in rows) for m in metrics}
-    for row in rows:
-        names = [_tex(row.model), *(_tex(row.varied.get(key, "")) for key in keys)]
-        lines.append(names + [_tex_cell(row.cells[m], widest[m]) for m in metrics])
-    head, *body = (f"    {' & '.join(line)} \\\\" for line in lines)
-    caption = [rf"{_tex(about)}, $\times 100$."]
-    if (seeds := max(len(row.runs) for row in rows)) > 1:
-        caption.append(rf"Mean $\pm$ standard deviation over {seeds} seeds.")
-        caption += ["The other rows are single runs."] * any(len(row.runs) == 1 for row in rows)
+def _tex_caption(rows: list[Row], about: str, level: float) -> str:
+    sentences = [rf"{_tex(about)}, $\times 100$."]
+    seeds = [len(row.runs) for row in rows]
+    if max(seeds) > 1:
+        sentences.append(rf"Mean $\pm$ standard deviation over {max(seeds)} seeds.")
+        if min(seeds) == 1:
+            sentences.append("The other rows are single runs.")
     if len(rows) > 1:
-        caption.append(
+        sentences.append(
             r"The best is bold. $^{*}$ is above and $^{\dagger}$ below the first row at "
             f"$p < {level}$, by a paired randomisation test over images."
         )
+    return " ".join(sentences)
+
+
+def _tex_warning(warning: str) -> str:
+    # A warning may quote a file's name, and pdflatex stops at a letter that its font lacks.
+    printable = _NOT_IN_THE_FONT.sub("?", warning)
+    text = re.sub("`([^`]+)`", r"\\texttt{\1}", _tex(printable))
+    return rf"  \par\smallskip\parbox{{\linewidth}}{{\footnotesize\textbf{{Warning.}} {text}}}"
+
+
+def as_latex(rows: list[Row], name: str, about: str, level: float) -> str:
+    settings = _varied(rows)
+    keys = [key for key in rows[0].cells if not COLUMNS[key].minor]
+    widest = {key: max(len(scaled(row.cells[key].mean)) for row in rows) for key in keys}
+    lines = [[_tex(heading) for heading in ["Model", *settings, *map(label, keys)]]]
+    for row in rows:
+        names = [_tex(row.model), *(_tex(row.varied.get(setting, "")) for setting in settings)]
+        lines.append(names + [_tex_cell(row.cells[key], widest[key]) for key in keys])
+    head, *body = (f"    {' & '.join(line)} \\\\" for line in lines)
     table = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",
         r"  \centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{6pt}",
-        rf"  \caption{{{' '.join(caption)}}}",
+        rf"  \caption{{{_tex_caption(rows, about, level)}}}",
         rf"  \label{{tab:{name}}}",
         rf"  \begin{{tabular}}{{{'l' * len(lines[0])}}}",
-        *[r"    \toprule", head, r"    \midrule", *body, r"    \bottomrule"],
+        r"    \toprule",
+        head,
+        r"    \midrule",
+        *body,
+        r"    \bottomrule",
         r"  \end{tabular}",
+        *map(_tex_warning, warnings_of(rows)),
         r"\end{table}",
     ]
-    return "\n".join([*table, ""])
+    return "\n".join(table) + "\n"

@@ -1,13 +1,14 @@
 """CHAIR (Rohrbach et al., 2018): the objects that captions name and their images do not show."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from showtell.config.layers import read_settings
 from showtell.datasets.plurals import forms
+from showtell.metrics.measurement import Measurement, Sample
 
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _NAMES = read_settings(Path(__file__).with_name("objects.yaml"))
@@ -37,21 +38,22 @@ class Chair:
             at += len(phrase) if phrase else 1
 
 
-def chair_counts(
-    captions: Sequence[str],
-    references: Sequence[Sequence[str]],
-    objects: Sequence[Collection[str]],
-    classes: Collection[str],
-) -> tuple[np.ndarray, list[list[str]]]:
-    """Also each caption's invented words. What a reference names counts as shown."""
-    chair, counts, invented = Chair(classes), [], []
-    for caption, texts, labelled in zip(captions, references, objects, strict=True):
-        shown = {*labelled, *(name for text in texts for _, name in chair.mentions(text))}
-        said = [*chair.mentions(caption)]
-        invented.append([words for words, name in said if name not in shown])
-        counts.append([bool(invented[-1]), 1, len(invented[-1]), len(said)])
-    return np.array(counts, float), invented
-
-
-def share_of_mentions(sums: np.ndarray) -> np.ndarray:
-    return sums[..., 2] / sums[..., 3].clip(1)
+def measure(sample: Sample) -> Measurement:
+    """An object that a reference names counts as shown."""
+    objects = sample.evidence.objects
+    assert objects
+    chair = Chair(objects.classes)
+    by_caption = []  # whether it invents anything, out of 1
+    by_mention = []  # invented mentions, out of all
+    invented = []
+    images = zip(sample.evidence.names, sample.raw_captions, sample.raw_references, strict=True)
+    for image, caption, references in images:
+        shown = set(objects.shown[image])
+        shown.update(name for text in references for _, name in chair.mentions(text))
+        said = list(chair.mentions(caption))
+        wrong = [words for words, name in said if name not in shown]
+        invented.append(wrong)
+        by_caption.append([bool(wrong), 1])
+        by_mention.append([len(wrong), len(said)])
+    counts = {"CHAIRs": np.array(by_caption, float), "CHAIRi": np.array(by_mention, float)}
+    return Measurement(counts, per_image={"invented": invented})

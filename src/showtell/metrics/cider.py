@@ -1,4 +1,4 @@
-"""CIDEr-D with fixed document frequencies, fast enough to be a reward and to choose by."""
+"""CIDEr-D: by pycocoevalcap's scorer for reports, and by a faster one for rewards and consensus."""
 
 import math
 from collections import Counter
@@ -7,9 +7,36 @@ from typing import NamedTuple
 
 import numpy as np
 
+from showtell.metrics.measurement import Measurement, Sample
+from showtell.metrics.statistic import mean_counts
+
 Words = Sequence[str]
 ORDERS = range(1, 5)
 SIGMA = 6.0
+FEW_IMAGES = 10
+
+
+def measure(sample: Sample) -> Measurement:
+    # Imported here, since training's steps run without pycocoevalcap.
+    from pycocoevalcap.cider.cider_scorer import CiderScorer
+
+    scorer = CiderScorer()
+    for caption, references in zip(sample.captions, sample.references, strict=True):
+        scorer.cook_append(caption, references)
+    scorer.compute_doc_freq()
+    result = Measurement({"CIDEr": mean_counts(scorer.compute_cider())})
+    images = len(sample.captions)
+    if images < FEW_IMAGES:
+        result.warnings.append(
+            f"CIDEr means nothing on so few images ({images}): it weighs each word by "
+            "how rare it is among them."
+        )
+    if images > 1 and len({frozenset(group) for group in sample.references}) == 1:
+        result.warnings.append(
+            "CIDEr is 0 because all the images have the same references: it gives no weight to "
+            "words that every image has."
+        )
+    return result
 
 
 class Vector(NamedTuple):

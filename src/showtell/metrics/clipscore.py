@@ -14,6 +14,7 @@ from showtell.hardware.devices import CPU
 from showtell.hardware.kernels import DTYPES, for_inference
 from showtell.io.progress import Progress
 from showtell.io.streams import batched
+from showtell.metrics.measurement import Measurement, Sample
 from showtell.metrics.statistic import mean_counts
 from showtell.pretrained.load import from_transformers, processor_of
 from showtell.vision.photos import load_photo
@@ -70,16 +71,27 @@ class Judge:
             self._embedded |= {(kind, item): x for item, x in zip(batch, found, strict=True)}
         return np.array([self._embedded[kind, item] for item in items], float)
 
-    def counts(
-        self, photos: Sequence[str], captions: Sequence[str], references: Sequence[Sequence[str]]
-    ) -> dict[str, np.ndarray]:
-        texts = self._embed("texts", self._texts, captions)
-        cosines = (texts * self._embed("photos", self._photos, photos)).sum(1)
-        fit = WEIGHT * cosines.clip(0) * [bool(caption.strip()) for caption in captions]
-        if not all(references):
-            return {"clipscore": mean_counts(fit)}
-        others = self._embed("texts", self._texts, [r for group in references for r in group])
-        groups = np.split(others, np.cumsum([*map(len, references)])[:-1])
-        like = np.array([(g @ t).max() for g, t in zip(groups, texts, strict=True)]).clip(0)
-        harmonic = 2 * fit * like / (fit + like).clip(1e-12)
-        return {"clipscore": mean_counts(fit), "refclipscore": mean_counts(harmonic)}
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """[N, D], each of length 1."""
+        return self._embed("texts", self._texts, texts)
+
+    def embed_photos(self, paths: Sequence[str]) -> np.ndarray:
+        return self._embed("photos", self._photos, paths)
+
+
+def measure(sample: Sample) -> Measurement:
+    judge = sample.evidence.judge
+    assert judge
+    captions = judge.embed_texts(sample.raw_captions)
+    cosines = (captions * judge.embed_photos(sample.evidence.photos)).sum(1)
+    fit = WEIGHT * cosines.clip(0)
+    fit[[not caption.strip() for caption in sample.raw_captions]] = 0
+    counts = {"CLIPScore": mean_counts(fit)}
+    if all(sample.raw_references):
+        references = judge.embed_texts([text for group in sample.raw_references for text in group])
+        ends = np.cumsum([len(group) for group in sample.raw_references])
+        pairs = zip(np.split(references, ends[:-1]), captions, strict=True)
+        closest = np.array([(group @ caption).max() for group, caption in pairs]).clip(0)
+        harmonic = 2 * fit * closest / (fit + closest).clip(1e-12)
+        counts["RefCLIPScore"] = mean_counts(harmonic)
+    return Measurement(counts)

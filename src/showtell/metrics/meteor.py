@@ -1,10 +1,9 @@
 """METEOR 1.5: its jar aligns each caption, and its formula is applied to the summed counts."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from showtell.metrics.java import JavaError, jar, one_line_each
+from showtell.metrics.measurement import Measurement, Sample
 
 # The jar's English settings (Denkowski and Lavie, 2014).
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
@@ -15,10 +14,10 @@ LENGTHS, FUNCTION, MATCHES = slice(0, 2), slice(2, 4), slice(4, 20)
 CHUNKS, MATCHED = 20, slice(21, 23)
 
 
-def meteor_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
+def measure(sample: Sample) -> Measurement:
     lines = [
         " ||| ".join(text.replace("|||", "") for text in ("SCORE", *refs, caption))
-        for caption, refs in zip(captions, references, strict=True)
+        for caption, refs in zip(sample.captions, sample.references, strict=True)
     ]
     command = ["-Xmx1G", "-jar", jar("meteor/meteor-1.5.jar"), *"- - -stdio -l en -norm".split()]
     answers = one_line_each("METEOR", command, lines, 120 + len(lines) / 20)
@@ -28,7 +27,7 @@ def meteor_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) 
         raise JavaError(f"METEOR's jar answered {answers[0][:80]!r}, not counts.") from None
     # A caption that matches whole, in one piece, is not fragmented at all.
     counts[(counts[:, MATCHED] == counts[:, LENGTHS]).all(1) & (counts[:, CHUNKS] == 1), CHUNKS] = 0
-    return counts
+    return Measurement({"METEOR": counts})
 
 
 def meteor(sums: np.ndarray) -> np.ndarray:

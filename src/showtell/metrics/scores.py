@@ -2,127 +2,115 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 from importlib.metadata import version
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
-from showtell.config.choices import DEFAULT_METRICS, ENGLISH_ONLY
-from showtell.datasets.objects import Objects
-from showtell.datasets.words import has_unspaced, tokenizer_name
+from showtell.config.metrics import COLUMNS, DEFAULT_METRICS, METRICS, needing
 from showtell.hardware.machine import usable_cpus
 from showtell.io.formats import REPORT
-from showtell.metrics.chair import chair_counts, share_of_mentions
 from showtell.metrics.diagnostics import diagnose
-from showtell.metrics.java import JavaError, java_version
-from showtell.metrics.meteor import meteor, meteor_counts
-from showtell.metrics.ngrams import bleu, bleu_counts, cider_counts, rouge_counts
-from showtell.metrics.spice import spice_counts
-from showtell.metrics.statistic import Statistic, mean_of
-from showtell.metrics.tokens import plain_tokens, ptb_tokens
-
-if TYPE_CHECKING:  # it loads torch
-    from showtell.metrics.clipscore import Judge
-
-# Each reported name, with the scorer whose counts it is made from and the rule that makes it.
-REPORTED: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
-    **{f"Bleu_{n}": ("bleu", partial(bleu, order=n)) for n in range(1, 5)},
-    "METEOR": ("meteor", meteor),
-    "ROUGE_L": ("rouge", mean_of),
-    "CIDEr": ("cider", mean_of),
-    "SPICE": ("spice", mean_of),
-    "CLIPScore": ("clipscore", mean_of),
-    "RefCLIPScore": ("refclipscore", mean_of),
-    "CHAIRs": ("chair", mean_of),
-    "CHAIRi": ("chair", share_of_mentions),
-}
-LOWER_IS_BETTER = ("CHAIRs", "CHAIRi")
-FEW_IMAGES = 10
+from showtell.metrics.java import JavaError
+from showtell.metrics.measurement import Evidence, Measurement, Sample
+from showtell.metrics.statistic import Statistic
+from showtell.metrics.tokens import Tokenised, tokenise_for_scoring
 
 log = logging.getLogger(__name__)
 
 
-def statistics(counts: dict[str, np.ndarray]) -> dict[str, Statistic]:
-    rules = REPORTED.items()
-    return {name: Statistic(counts[key], rule) for name, (key, rule) in rules if key in counts}
+def statistics(counts: Mapping[str, np.ndarray]) -> dict[str, Statistic]:
+    """Each column's counts with its formula, in the order of the table of metrics."""
+    return {
+        key: Statistic(counts[key], resolve_name(column.formula))
+        for key, column in COLUMNS.items()
+        if key in counts
+    }
 
 
-@dataclass
-class Evidence:
-    """What the metrics that look at the images read. The lists follow the captions."""
-
-    names: Sequence[str] = ()
-    objects: Objects | None = None
-    photos: Sequence[str] = ()
-    judge: "Judge | None" = None
+def _measure(name: str, sample: Sample) -> Measurement:
+    return resolve_name(METRICS[name].function)(sample)
 
 
 @dataclass
 class Scores:
-    captions: list[str]  # tokenised, like the references
-    references: list[list[str]]
+    sample: Sample
     language: str
     tokenizer: str
-    java_failure: str  # why it could not tokenise
-    counts: dict[str, np.ndarray] = field(default_factory=dict)  # by scorer
-    unavailable: dict[str, str] = field(default_factory=dict)  # by scorer
-    spice_parts: dict[str, float | None] | None = None
+    measured: dict[str, Measurement] = field(default_factory=dict)  # by metric
+    unavailable: dict[str, str] = field(default_factory=dict)  # why, by metric
     warnings: list[str] = field(default_factory=list)
-    invented: list[list[str]] = field(default_factory=list)  # each caption's, by CHAIR
+
+    @property
+    def counts(self) -> dict[str, np.ndarray]:
+        """By column."""
+        found = self.measured.values()
+        return {key: counts for result in found for key, counts in result.counts.items()}
 
     def report(self) -> dict[str, Any]:
-        found, sums = statistics(self.counts), self.counts.get("bleu")
-        names = [
-            name for name, (key, _) in REPORTED.items() if key in self.counts | self.unavailable
-        ]
-        return {
+        found = statistics(self.counts)
+        unavailable = {
+            column.key: self.unavailable[name]
+            for name, metric in METRICS.items()
+            if name in self.unavailable
+            for column in metric.columns
+        }
+        values = {key: statistic.value for key, statistic in found.items()}
+        report = {
             "format": REPORT.number,
-            "images": len(self.captions),
-            "metrics": {name: found[name].value if name in found else None for name in names},
-            "unavailable": {n: self.unavailable[REPORTED[n][0]] for n in names if n not in found},
-            "bleu_no_penalty": {
-                f"Bleu_{n}": None if sums is None else float(bleu(sums.sum(0), n, penalty=False))
-                for n in range(1, 5)
-            },
-            "spice": self.spice_parts,
-            "intervals": {name: statistic.interval() for name, statistic in found.items()},
-            "diagnostics": diagnose(self.captions, self.language),
+            "images": len(self.sample.captions),
+            "metrics": {key: values.get(key) for key in COLUMNS if key in values | unavailable},
+            "unavailable": unavailable,
+            # Every report has these two, even if their metrics did not run.
+            "bleu_no_penalty": {column.key: None for column in METRICS["bleu"].columns},
+            "spice": None,
+            "intervals": {key: statistic.interval() for key, statistic in found.items()},
+            "diagnostics": diagnose(self.sample.captions, self.language),
             "provenance": {
                 "tokenizer": self.tokenizer,
-                "references": sum(map(len, self.references)),
+                "references": sum(map(len, self.sample.references)),
                 "pycocoevalcap": version("pycocoevalcap"),
             },
             "warnings": self.warnings,
         }
+        for result in self.measured.values():
+            report |= result.details
+        return report
 
     def per_image(self, ids: Sequence[int | str]) -> list[dict[str, Any]]:
-        columns = {name: s.per_image.tolist() for name, s in statistics(self.counts).items()}
-        columns |= {"invented": self.invented} if self.invented else {}
+        found = statistics(self.counts)
+        columns = {key: statistic.per_image.tolist() for key, statistic in found.items()}
+        for result in self.measured.values():
+            columns |= result.per_image
         return [
-            {"image_id": id, **{name: column[i] for name, column in columns.items()}}
-            for i, id in enumerate(ids)
+            {"image_id": id, **{key: column[place] for key, column in columns.items()}}
+            for place, id in enumerate(ids)
         ]
 
     def by_group(
         self, groups: Sequence[str | None], alone: bool = False
     ) -> dict[str, dict[str, float]]:
-        """`alone`: with each group's own word frequencies, under which a class's name counts 0."""
-        members, found = defaultdict(list), {}
-        for i, group in enumerate(groups):
-            members[group].append(i)
-        for group in sorted(filter(None, members)):
-            chosen = members[group]
-            counts = {key: values[chosen] for key, values in self.counts.items()}
-            if alone and "cider" in counts:
-                texts = [self.captions[i] for i in chosen], [self.references[i] for i in chosen]
-                counts["cider"] = cider_counts(*texts)
-            values = {name: statistic.value for name, statistic in statistics(counts).items()}
-            found[group] = {"images": len(chosen), **values}
+        """With `alone`, each group is scored as if there were no other images.
+
+        CIDEr then gives no weight to a word that the whole group has, such as its class's name.
+        """
+        members = defaultdict(list)
+        for place, group in enumerate(groups):
+            if group:
+                members[group].append(place)
+        found = {}
+        for group, places in sorted(members.items()):
+            counts = {key: values[places] for key, values in self.counts.items()}
+            for name in self.measured:
+                if alone and METRICS[name].uses_whole_sample:
+                    counts |= _measure(name, self.sample.part(places)).counts
+            values = {key: statistic.value for key, statistic in statistics(counts).items()}
+            found[group] = {"images": len(places), **values}
         return found
 
     def by_domain(self, domains: Sequence[str | None]) -> dict[str, dict[str, float]]:
@@ -141,83 +129,64 @@ def score(
 ) -> Scores:
     """Score raw captions against their images' raw references."""
     if evidence.judge:
-        pairs = zip(evidence.names, captions, references, strict=True)
-        evidence.judge.check((name, text) for name, own, group in pairs for text in (own, *group))
-    scores = _tokenised(captions, references, language, tokenized)
-    for key in dict.fromkeys([*DEFAULT_METRICS, *metrics]):
-        if key not in metrics:
-            scores.unavailable[key] = f"It was not asked for. Add `{key}` to the metrics."
-        elif key in ENGLISH_ONLY and language != "en":
-            scores.unavailable[key] = f"It is for English only, and the language is {language}."
-        elif key in ("meteor", "spice") and scores.java_failure:
-            scores.unavailable[key] = scores.java_failure
-    wanted = set(metrics) - set(scores.unavailable)
-    texts = scores.captions, scores.references
-    with ThreadPoolExecutor(2) as pool:  # the JVMs run beside each other, and beside Python
-        spice = partial(spice_counts, threads=threads or usable_cpus())
-        in_java: dict[str, Any] = {"meteor": meteor_counts, "spice": spice}
-        jobs: dict[str, Any] = {k: pool.submit(in_java[k], *texts) for k in wanted & {*in_java}}
-        if "bleu" in wanted:
-            scores.counts["bleu"] = np.stack([*map(bleu_counts, *texts)])
-        if "rouge" in wanted:
-            scores.counts["rouge"] = rouge_counts(*texts)
-        if "cider" in wanted:
-            scores.counts["cider"] = cider_counts(*texts)
-        if "chair" in wanted and (objects := evidence.objects):
-            shown = [objects.shown[name] for name in evidence.names]
-            scores.counts["chair"], scores.invented = chair_counts(
-                captions, references, shown, objects.classes
-            )
-        if evidence.judge:
-            scores.counts |= evidence.judge.counts(evidence.photos, captions, references)
-        for key, job in sorted(jobs.items()):
-            if key == "spice" and not job.done() and (known := statistics(scores.counts)):
-                figures = ", ".join(f"{name} {one.value:.3f}" for name, one in known.items())
-                log.info("%s; SPICE is still running", figures)
-            try:
-                found = job.result()
-            except JavaError as error:
-                scores.unavailable[key] = str(error)
-                scores.warnings.append(f"{key.upper()} is missing. {error}")
-            else:
-                scores.counts[key], scores.spice_parts = found if key == "spice" else (found, None)
-    if "cider" in wanted and len(captions) < FEW_IMAGES:
-        scores.warnings.append(
-            f"CIDEr means nothing on so few images ({len(captions)}): it weighs each word by "
-            "how rare it is among them."
+        images = zip(evidence.names, captions, references, strict=True)
+        evidence.judge.check(
+            (name, text) for name, caption, group in images for text in (caption, *group)
         )
-    if "cider" in wanted and len({*map(frozenset, scores.references)}) == 1 < len(captions):
-        scores.warnings.append(
-            "CIDEr is 0 because all the images have the same references: it gives no weight to "
-            "words that every image has."
-        )
-    if empty := scores.captions.count(""):
+    texts = [*captions, *(text for group in references for text in group)]
+    tokenised = tokenise_for_scoring(texts, language, tokenized)
+    stream = iter(tokenised.texts)
+    sample = Sample(
+        captions=list(islice(stream, len(captions))),
+        references=[list(islice(stream, len(group))) for group in references],
+        raw_captions=captions,
+        raw_references=references,
+        evidence=evidence,
+        threads=threads or usable_cpus(),
+    )
+    scores = Scores(sample, language, tokenised.tokenizer, warnings=list(tokenised.warnings))
+    for name in DEFAULT_METRICS:
+        if name not in metrics:
+            scores.unavailable[name] = f"It was not asked for. Add `{name}` to the metrics."
+    for name in metrics:
+        if reason := _why_it_cannot_run(name, language, tokenised):
+            scores.unavailable[name] = reason
+    _run(scores, [name for name in METRICS if name in metrics and name not in scores.unavailable])
+    if empty := sample.captions.count(""):
         scores.warnings.append(f"{empty} captions are empty, and score 0.")
     return scores
 
 
-def _tokenised(
-    captions: Sequence[str], references: Sequence[Sequence[str]], language: str, tokenized: bool
-) -> Scores:
-    texts = [*(text for group in references for text in group), *captions]
-    warnings, failure = [], ""
-    if tokenized:  # a metric that needs Java finds out by itself whether there is any
-        tokenizer, tokens = "none: split at spaces", texts
-    elif language != "en":
-        tokenizer, tokens = tokenizer_name(language), plain_tokens(texts, language)
-    else:
-        try:
-            java_version()
-            tokenizer, tokens = "PTB", ptb_tokens(texts)
-        except JavaError as error:
-            tokenizer, tokens = "approximate PTB, without Java", plain_tokens(texts)
-            failure = str(error)
-            warnings.append(
-                "Tokenised without Java, so scores may differ slightly from published ones. "
-                + failure
-            )
-    if language == "en" and not tokenized and any(map(has_unspaced, texts)):
-        warnings.append("Some captions are not English but were scored as such. Set the language.")
-    rest = iter(tokens)
-    groups = [list(islice(rest, len(group))) for group in references]
-    return Scores(list(rest), groups, language, tokenizer, failure, warnings=warnings)
+def _why_it_cannot_run(name: str, language: str, tokenised: Tokenised) -> str:
+    metric = METRICS[name]
+    if metric.english_only and language != "en":
+        return f"It is for English only, and the language is {language}."
+    if "java" in metric.needs:
+        return tokenised.java_failure
+    return ""
+
+
+def _run(scores: Scores, names: list[str]) -> None:
+    """The JVMs run beside each other, and beside the metrics that are written in Python."""
+    in_java = needing("java", names)
+    with ThreadPoolExecutor() as pool:
+        jobs = {name: pool.submit(_measure, name, scores.sample) for name in in_java}
+        for name in names:
+            if name not in in_java:
+                scores.measured[name] = _measure(name, scores.sample)
+        for name, job in jobs.items():
+            if name == in_java[-1] and not job.done():
+                _log_known(scores, name)
+            try:
+                scores.measured[name] = job.result()
+            except JavaError as error:
+                scores.unavailable[name] = str(error)
+                scores.warnings.append(f"{name.upper()} is missing. {error}")
+    for result in scores.measured.values():
+        scores.warnings += result.warnings
+
+
+def _log_known(scores: Scores, running: str) -> None:
+    if known := statistics(scores.counts):
+        figures = ", ".join(f"{key} {statistic.value:.3f}" for key, statistic in known.items())
+        log.info("%s; %s is still running", figures, running.upper())

@@ -18,6 +18,7 @@ from showtell.io.download import download, file_name, is_url, unpack
 from showtell.io.files import cache_folder, digest, publish, remove, write_bytes
 from showtell.io.locks import locked
 from showtell.metrics.java import JavaError, jar, java_version, run_java
+from showtell.metrics.measurement import Measurement, Sample
 from showtell.metrics.statistic import mean_counts
 
 MAVEN = "https://repo.maven.apache.org/maven2"
@@ -94,6 +95,11 @@ def _from_zip(url: str, cache: Path) -> None:
         publish(path, cache / path.name)
     remove(cache / "unpacked")
     remove(archive)
+
+
+def measure(sample: Sample) -> Measurement:
+    counts, parts = spice_counts(sample.captions, sample.references, sample.threads)
+    return Measurement({"SPICE": counts}, details={"spice": parts})
 
 
 def spice_counts(

@@ -75,8 +75,8 @@ def over_seeds(runs: Sequence[Statistic]) -> Statistic:
 
 
 def mean_of(sums: np.ndarray) -> np.ndarray:
-    """For counts of (score, 1)."""
-    return sums[..., 0] / sums[..., 1]
+    """For counts of (total, how many). The mean of nothing is 0."""
+    return sums[..., 0] / sums[..., 1].clip(1)
 
 
 def mean_counts(scores: object) -> np.ndarray:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from showtell.datasets.words import tokenize
-from showtell.metrics.java import jar, one_line_each
+from showtell.datasets.words import has_unspaced, tokenize, tokenizer_name
+from showtell.metrics.java import JavaError, jar, java_version, one_line_each
 
 # pycocoevalcap's list. It spells brackets in capitals, so `-lrb-` survives it.
 _PUNCTUATION = {"''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"}
@@ -16,6 +17,31 @@ _TOKEN = re.compile(
     rf"|\d+(?:[.,:]\d+)+(?:-\w+)*|(?:[dol]'(?=\w\w))?\w+(?:[-/]\w+)*|[?!]{{2,}}|[^\s\"]"
 )
 _TYPOGRAPHY = str.maketrans("‘’“”–—…", "''\"\"--.")
+
+
+class Tokenised(NamedTuple):
+    texts: Sequence[str]
+    tokenizer: str  # its name, for the report
+    warnings: Sequence[str] = ()
+    java_failure: str = ""
+
+
+def tokenise_for_scoring(texts: Sequence[str], language: str, tokenized: bool) -> Tokenised:
+    if tokenized:  # a metric that needs Java finds out by itself whether there is any
+        return Tokenised(texts, "none: split at spaces")
+    if language != "en":
+        return Tokenised(plain_tokens(texts, language), tokenizer_name(language))
+    warnings = []
+    if any(map(has_unspaced, texts)):
+        warnings.append("Some captions are not English but were scored as such. Set the language.")
+    try:
+        java_version()
+        return Tokenised(ptb_tokens(texts), "PTB", warnings)
+    except JavaError as error:
+        warnings.append(
+            f"Tokenised without Java, so scores may differ slightly from published ones. {error}"
+        )
+        return Tokenised(plain_tokens(texts), "approximate PTB, without Java", warnings, str(error))
 
 
 def ptb_tokens(captions: Sequence[str]) -> list[str]:

@@ -2,22 +2,24 @@
 
 import math
 import random
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from showtell.errors import ShowtellError, some
+from showtell.config.metrics import COLUMNS
+from showtell.errors import ShowtellError
 from showtell.figures.gallery import EACH, photo_paths, shown_photo
 from showtell.figures.html import picture, render
 from showtell.figures.labels import scaled
-from showtell.figures.tables import Cell, Row, as_csv, as_latex
+from showtell.figures.tables import Cell, Row, as_csv, as_latex, warnings_of
 from showtell.io.files import read_json, write_bytes
-from showtell.metrics.scores import LOWER_IS_BETTER, statistics
+from showtell.metrics.scores import statistics
 from showtell.metrics.statistic import Statistic, over_seeds
 
 SIGNIFICANCE = 0.05
+
+ByRun = dict[str, Any]
 
 
 def run(
@@ -36,35 +38,25 @@ def run(
     out: Path,
 ) -> None:
     """The lists of files follow the order of the `models`' runs."""
-    rows = [Row(m["model"], m["name"], m["varied"], dict(m["runs"]), {}, {}) for m in models]
+    rows = [Row(row["model"], row["name"], row["varied"], dict(row["runs"])) for row in models]
     runs = [run for row in rows for run in row.runs]
     results = dict(zip(runs, map(read_json, decoded), strict=True))
-    names, *others = ([one["name"] for one in result["captions"]] for result in results.values())
-    if any(other != names for other in others):
-        raise ShowtellError(
-            f"compare.{comparison}: the models skipped different bad images; mend those."
-        )
-    scores = {run: statistics(dict(np.load(path))) for run, path in zip(runs, counts, strict=True)}
-    for metric in (name for name in scores[runs[0]] if all(name in s for s in scores.values())):
-        _fill(rows, metric, [[scores[run][metric] for run in row.runs] for row in rows])
-    firsts = [next(iter(row.runs)) for row in rows]
-    for row, first in zip(rows, firsts, strict=True):
-        row.cost = results[first].get("cost", {})
+    summaries = dict(zip(runs, map(read_json, reports), strict=True))
+    scores = {run: statistics(np.load(path)) for run, path in zip(runs, counts, strict=True)}
+    names = _images(comparison, results)
+
+    keys = [key for key in COLUMNS if all(key in found for found in scores.values())]
+    for key in keys:
+        _fill(rows, key, [[scores[run][key] for run in row.runs] for row in rows])
+        _mark_best(rows, key, summaries)
+    for row in rows:
+        row.cost = results[row.first_run].get("cost", {})
+        warnings = (text for run in row.runs for text in summaries[run]["warnings"])
+        row.warnings = list(dict.fromkeys(warnings))
+
     about = f"{len(names)} {'test' if split == 'test' else 'validation'} images of {dataset}"
     write_bytes(table, as_csv(rows).encode())
     write_bytes(latex, as_latex(rows, comparison, f"Scores on {about}", SIGNIFICANCE).encode())
-
-    references = {item["name"]: item["captions"] for item in read_json(captions)["images"]}
-    paths = photo_paths(photos)
-    examples = [
-        {
-            "name": names[i],
-            "photo": picture(shown_photo(paths[names[i]])) if names[i] in paths else None,
-            "captions": [results[first]["captions"][i]["caption"] for first in firsts],
-            "references": references[names[i]],
-        }
-        for i in random.Random(0).sample(range(len(names)), min(3 * EACH, len(names)))
-    ]
     render(
         "compare.html",
         out,
@@ -75,29 +67,82 @@ def run(
         about=about,
         level=SIGNIFICANCE,
         rows=rows,
-        examples=examples,
-        warnings=_each_once(rows, dict(zip(runs, map(read_json, reports), strict=True))),
+        parts={kind: _by_part(rows, keys, summaries, f"{kind}s") for kind in ("domain", "group")},
+        examples=_examples(rows, names, results, captions, photos),
+        warnings=warnings_of(rows),
     )
 
 
-def _fill(rows: list[Row], metric: str, runs: list[list[Statistic]]) -> None:
-    for row, own in zip(rows, runs, strict=True):
-        # An ensemble runs once. In the paired test, that run meets each seed of the other.
-        count = math.lcm(len(own), len(runs[0]))
-        pooled, other = (over_seeds(side * (count // len(side))) for side in (own, runs[0]))
-        p = None if row is rows[0] else pooled.against(other)["p"]
-        sign = int(np.sign(pooled.value - other.value)) * (p is not None and p < SIGNIFICANCE)
-        sd = float(np.std([one.value for one in own], ddof=1)) if len(own) > 1 else None
-        row.cells[metric] = Cell(pooled.value, sd, pooled.interval(), p, sign)
-    best = (min if metric in LOWER_IS_BETTER else max)(row.cells[metric].mean for row in rows)
-    for row in rows:
-        row.cells[metric].best = len(rows) > 1 and scaled(row.cells[metric].mean) == scaled(best)
+def _images(comparison: str, results: ByRun) -> list[str]:
+    """The names of the images, which must be the same for every run."""
+    names, *others = ([row["name"] for row in result["captions"]] for result in results.values())
+    if any(other != names for other in others):
+        raise ShowtellError(
+            f"compare.{comparison}: the models skipped different bad images; mend those."
+        )
+    return names
 
 
-def _each_once(rows: list[Row], reports: dict[str, Any]) -> list[str]:
-    """The warnings, each with its models unless it is about all of them."""
-    owners = defaultdict[str, dict[str, None]](dict)
-    for row in rows:
-        for warning in (text for run in row.runs for text in reports[run]["warnings"]):
-            owners[warning][row.title] = None
-    return [text if len(of) == len(rows) else f"{some(of)}: {text}" for text, of in owners.items()]
+def _fill(rows: list[Row], key: str, runs: list[list[Statistic]]) -> None:
+    """Give each row its cell in one column. `runs` has each row's statistic for each seed."""
+    for row, seeds in zip(rows, runs, strict=True):
+        # An ensemble runs once. In the paired test, that run meets each seed of the other row.
+        count = math.lcm(len(seeds), len(runs[0]))
+        pooled = over_seeds(seeds * (count // len(seeds)))
+        baseline = over_seeds(runs[0] * (count // len(runs[0])))
+        cell = Cell(pooled.value, sd=None, interval=pooled.interval(), p=None, sign=0)
+        if len(seeds) > 1:
+            cell.sd = float(np.std([seed.value for seed in seeds], ddof=1))
+        if row is not rows[0]:
+            test = pooled.against(baseline)
+            cell.p = test["p"]
+            if test["p"] < SIGNIFICANCE:
+                cell.sign = int(np.sign(test["difference"]))
+        row.cells[key] = cell
+
+
+def _mark_best(rows: list[Row], key: str, summaries: ByRun) -> None:
+    """Scores that print alike are all the best. A score that means nothing never is."""
+    cells = [
+        row.cells[key]
+        for row in rows
+        if not any(key in summaries[run]["diagnostics"].get("meaningless", ()) for run in row.runs)
+    ]
+    if len(rows) > 1 and cells:
+        choose = min if COLUMNS[key].lower_is_better else max
+        best = choose(cell.mean for cell in cells)
+        for cell in cells:
+            cell.best = scaled(cell.mean) == scaled(best)
+
+
+def _by_part(rows: list[Row], keys: list[str], summaries: ByRun, kind: str) -> dict[str, Any]:
+    """For each group or domain, its size and each row's scores, as means over the seeds."""
+    parts = {}
+    for part, first in summaries[rows[0].first_run].get(kind, {}).items():
+        scores = []
+        for row in rows:
+            seeds = [summaries[run][kind][part] for run in row.runs]
+            scores.append({key: np.mean([seed[key] for seed in seeds]) for key in keys})
+        parts[part] = {"images": first["images"], "scores": scores}
+    return parts
+
+
+def _examples(
+    rows: list[Row], names: list[str], results: ByRun, captions: Path, photos: Path | None
+) -> list[dict[str, Any]]:
+    """Some random images, each with every row's caption."""
+    references = {item["name"]: item["captions"] for item in read_json(captions)["images"]}
+    paths = photo_paths(photos)
+    written = [
+        {caption["name"]: caption["caption"] for caption in results[row.first_run]["captions"]}
+        for row in rows
+    ]
+    return [
+        {
+            "name": name,
+            "photo": picture(shown_photo(paths[name])) if name in paths else None,
+            "captions": [by_name[name] for by_name in written],
+            "references": references[name],
+        }
+        for name in random.Random(0).sample(names, min(3 * EACH, len(names)))
+    ]

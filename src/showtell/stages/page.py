@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from showtell.config.metrics import COLUMNS
 from showtell.errors import ShowtellError
 from showtell.figures.attention import points_somewhere
 from showtell.figures.curves import STAGES, curves, curves_pdf, kept_epoch
 from showtell.figures.gallery import MOST_WORDS, choose, photo_paths, shown_photo, words_with_shades
 from showtell.figures.html import picture, render
 from showtell.io.files import read_json, write_bytes
-from showtell.metrics.scores import LOWER_IS_BETTER
 from showtell.model_folder.folder import ModelFolder
 from showtell.nets.papers import paper_row
 
@@ -29,34 +29,44 @@ def run(
     comparisons: list[str],
     out: Path,
 ) -> None:
-    summary, scores, written = map(read_json, (report, per_image, decoded))
+    summary = read_json(report)
+    scores = read_json(per_image)
+    written = read_json(decoded)
     references = {item["name"]: item["captions"] for item in read_json(captions)["images"]}
-    known = [name for name, value in summary["metrics"].items() if value is not None]
-    higher = [name for name in known if name not in LOWER_IS_BETTER]
-    ranked_by = "CIDEr" if "CIDEr" in known else (higher or known or [None])[-1]
-    paths, arrays = photo_paths(photos), np.load(attention)
+    paths = photo_paths(photos)
+    arrays = np.load(attention)
     no_attention = _why_no_attention(arrays, bool(paths), bool(trained))
+    ranked_by = _ranked_by(summary["metrics"])
 
-    def example(i: int) -> dict[str, object]:
-        name, words = (written["captions"][i][key] for key in ("name", "words"))
+    def example(place: int) -> dict[str, object]:
+        row = written["captions"][place]
+        name = row["name"]
         photo = shown_photo(paths[name]) if name in paths else None
-        own = {key.split()[0]: arrays[key] for key in arrays if key.endswith(f" {i}")}
-        shaded, invented = None if no_attention else photo, scores[i].get("invented", ())
+        its_arrays = {key.split()[0]: arrays[key] for key in arrays if key.endswith(f" {place}")}
+        shaded = None if no_attention else photo
+        invented = scores[place].get("invented", ())
         return {
             "name": name,
             "photo": photo and picture(photo),
-            "words": words_with_shades(words, own, shaded, written["style"], invented),
-            "score": scores[i].get(ranked_by),
-            "log_prob": scores[i]["log_prob"],
+            "words": words_with_shades(
+                row["words"], its_arrays, shaded, written["style"], invented
+            ),
+            "score": scores[place].get(ranked_by),
+            "log_prob": row["log_prob"],
             "references": references[name],
         }
 
-    keys = [key for key in (ranked_by, "log_prob") if key and scores[0][key] is not None]
-    values = {key: [s[key] * (-1 if key in LOWER_IS_BETTER else 1) for s in scores] for key in keys}
-    groups = choose(values, len(scores))
-    shown = {i for by_key in groups.values() for group in by_key.values() for i in group}
+    merits = {}  # for each way to sort, a figure for each image; higher is better
+    if ranked_by:
+        sign = -1 if COLUMNS[ranked_by].lower_is_better else 1
+        merits[ranked_by] = [sign * image[ranked_by] for image in scores]
+    if scores[0]["log_prob"] is not None:
+        merits["log_prob"] = [image["log_prob"] for image in scores]
+    groups = choose(merits, len(scores))
+    shown = {place for by_key in groups.values() for group in by_key.values() for place in group}
     folder = ModelFolder.open(trained) if trained else None
-    training = (folder.history, folder.card.settings.train.select_by) if folder else ([], "")
+    history = folder.history if folder else []
+    select_by = folder.card.settings.train.select_by if folder else ""
     render(
         "model.html",
         out,
@@ -64,18 +74,28 @@ def run(
         language=language,
         comparisons=comparisons,
         paper=paper_row(summary),
-        curves=curves(*training),
-        kept=kept_epoch(*training),
+        curves=curves(history, select_by),
+        kept=kept_epoch(history, select_by),
         stages=STAGES,
         no_attention=no_attention,
         most_words=MOST_WORDS,
         has_gates="gates 0" in arrays,
-        sort_keys=keys,
+        has_marks="invented" in scores[0],
+        sort_keys=list(merits),
         groups=groups,
-        examples={i: example(i) for i in shown},
+        examples={place: example(place) for place in shown},
         ranked_by=ranked_by,
         provenance=json.dumps(summary["provenance"], indent=1, ensure_ascii=False),
     )
+
+
+def _ranked_by(metrics: dict[str, float | None]) -> str | None:
+    """CIDEr, or else the last score that there is, if possible one for which higher is better."""
+    known = [key for key, value in metrics.items() if value is not None]
+    if "CIDEr" in known:
+        return "CIDEr"
+    choices = [key for key in known if not COLUMNS[key].lower_is_better] or known
+    return choices[-1] if choices else None
 
 
 def _why_no_attention(arrays: Mapping[str, np.ndarray], has_photos: bool, has_network: bool) -> str:
@@ -91,6 +111,7 @@ def _why_no_attention(arrays: Mapping[str, np.ndarray], has_photos: bool, has_ne
 
 
 def pdf(trained: Path, out: Path) -> None:
-    if not (folder := ModelFolder.open(trained)).history:
+    folder = ModelFolder.open(trained)
+    if not folder.history:
         raise ShowtellError(f"{trained} has no training of its own to draw. Ask for a member's.")
     write_bytes(out, curves_pdf(folder.history, folder.card.settings.train.select_by))

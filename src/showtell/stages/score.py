@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from showtell import __version__
-from showtell.config.choices import Metric
 from showtell.datasets.objects import Objects
 from showtell.errors import refuse, some
 from showtell.io.files import read_json, write_arrays, write_json
-from showtell.metrics.scores import Evidence, score
+from showtell.metrics.measurement import Evidence
+from showtell.metrics.scores import score
 from showtell.metrics.tokens import plain_tokens
 from showtell.model_folder.folder import ModelFolder
 from showtell.pretrained.locate import locate
@@ -18,17 +19,20 @@ from showtell.vision.identity import PUBLISHED
 
 log = logging.getLogger(__name__)
 
+Json = dict[str, Any]
+
 
 def predictions(decoded: Path, out: Path) -> None:
-    captions = read_json(decoded)["captions"]
-    write_json(out, [{"image_id": c["id"], "caption": c["caption"]} for c in captions], indent=0)
+    written = read_json(decoded)["captions"]
+    rows = [{"image_id": row["id"], "caption": row["caption"]} for row in written]
+    write_json(out, rows, indent=0)
 
 
 def run(
     dataset: str,
     model: str,
     split: str,
-    metrics: list[Metric],
+    metrics: list[str],
     language: str,
     trained: Path | None,
     decoded: Path,
@@ -43,81 +47,88 @@ def run(
     references_by: Sequence[str] = (),
     training_by: Sequence[str] = (),
 ) -> None:
-    manifest, result = read_json(captions), read_json(decoded)
-    folder = ModelFolder.open(trained) if trained else None
+    manifest = read_json(captions)
+    result = read_json(decoded)
     checked = read_json(evidence) if evidence else {}
-    by_name = {item["name"]: item for item in manifest["images"]}
-    written = result["captions"]
-    items = [by_name[one["name"]] for one in written]
-    texts = [one["caption"] for one in written]
-    seen = _evidence([item["name"] for item in items], checked, photos)
-    references = [item["captions"] for item in items]
-    scores = score(texts, references, metrics, language, threads, evidence=seen)
+    folder = ModelFolder.open(trained) if trained else None
 
-    report: dict[str, Any] = {"format": None, "dataset": dataset, "model": model, "split": split}
+    written = result["captions"]  # a row for each image that is scored
+    by_name = {item["name"]: item for item in manifest["images"]}
+    names = [row["name"] for row in written]
+    items = [by_name[name] for name in names]
+    texts = [row["caption"] for row in written]
+    references = [item["captions"] for item in items]
+    known = _evidence(names, checked, photos)
+    scores = score(texts, references, metrics, language, threads, evidence=known)
+
+    report: Json = {"format": None, "dataset": dataset, "model": model, "split": split}
     report |= scores.report()
-    skipped = {split: result["skipped_images"]} if result["skipped_images"] else {}
-    report["diagnostics"] |= {
-        "copied_from_training": training_captions and _copied(texts, training_captions, language),
-        "cut_off": sum(not one["ended"] for one in written),
-        "unmet_constraints": {one["name"]: one["unmet"] for one in written if one["unmet"]},
-        "skipped_images": result["skipped_images"],
-        "skipped_in_any_split": result.get("skipped_in_any_split", {}) | skipped,
-        "left_out_images": manifest["left_out"],
-    }
-    provenance = report["provenance"]
-    provenance |= result["facts"] | {"showtell": __version__} | _provenance(folder)
-    report["warnings"] += result["warnings"] + _warnings(dataset, folder, report["diagnostics"])
+    copied = _copied(texts, training_captions, scores.language) if training_captions else None
+    report["diagnostics"]["copied_from_training"] = copied
+    report["diagnostics"] |= _diagnostics(split, written, result, manifest)
+    report["provenance"] |= result["facts"] | {"showtell": __version__} | _provenance(folder)
+    report["warnings"] += result["warnings"]
+    report["warnings"] += _model_warnings(dataset, folder)
+    report["warnings"] += _caption_warnings(report["diagnostics"])
     if judge := checked.get("judge"):
-        provenance["judge"] = {key: judge[key] for key in ("source", "sha256", "commit")}
-        read = [n["extractor"] for n in provenance["networks"]] + [provenance.get("nearest", {})]
-        if judge["sha256"] in (extractor.get("sha256") for extractor in read):
-            report["warnings"].append(
-                f"The judge, {judge['source']}, is also this model's extractor or re-ranker, so "
-                "CLIPScore favours it. Name another `judge:`."
-            )
-    labelled = {
-        "references": references_by,
-        "training captions": folder.card.labelled_by if folder else training_by,
-    }
-    for what, models in labelled.items():
-        if models:
-            provenance.setdefault("model_labelled", {})[what.replace(" ", "_")] = models
-            report["warnings"].append(f"The {what} are model-labelled, by {some(models)}.")
+        _note_judge(report, judge)
+    _note_labellers(report, "references", references_by)
+    _note_labellers(report, "training captions", folder.card.labelled_by if folder else training_by)
     if whole := manifest.get("limited_from"):
         report["warnings"].append(f"A rehearsal, on {len(by_name)} of the set's {whole} images.")
     if domains := scores.by_domain([item["domain"] for item in items]):
         report["domains"] = domains
     if groups := checked.get("groups"):
-        report["groups"] = scores.by_group([groups[item["name"]] for item in items])
+        report["groups"] = scores.by_group([groups[name] for name in names])
+
     for warning in report["warnings"]:
         log.warning("warning: %s", warning)
     if per_image:
-        each = zip(scores.per_image([item["id"] for item in items]), written, strict=True)
-        write_json(per_image, [s | {"log_prob": one["log_prob"]} for s, one in each], indent=0)
+        rows = scores.per_image([item["id"] for item in items])
+        for row, caption in zip(rows, written, strict=True):
+            row["log_prob"] = caption["log_prob"]
+        write_json(per_image, rows, indent=0)
     write_arrays(counts, scores.counts)
     write_json(out, report, indent=1)
 
 
-def _evidence(names: list[str], checked: dict[str, Any], photos: Path | None) -> Evidence:
-    found = Evidence(names, Objects(*checked["objects"]) if checked.get("objects") else None)
+def _evidence(names: list[str], checked: Json, photos: Path | None) -> Evidence:
+    found = Evidence(names)
+    if objects := checked.get("objects"):
+        found = replace(found, objects=Objects(*objects))
     if photos:
+        listed = read_json(photos)
+        refuse("the metrics need every photo, and lack", [n for n in names if n not in listed])
+        found = replace(found, photos=[listed[name][1] for name in names])
+    if judge := checked.get("judge"):
         from showtell.metrics.clipscore import Judge
 
-        listed, judge = read_json(photos), checked["judge"]
-        refuse("clipscore needs every photo, and lacks", [n for n in names if n not in listed])
-        found.photos = [listed[name][1] for name in names]
-        found.judge = Judge(locate(judge["source"], judge["commit"]))
+        found = replace(found, judge=Judge(locate(judge["source"], judge["commit"])))
     return found
 
 
 def _copied(texts: list[str], captions: Path, language: str) -> float:
-    training = [i for i in read_json(captions)["images"] if i["split"] == "train"]
-    seen = set(plain_tokens((c for item in training for c in item["captions"]), language))
+    """The share of these captions that are training captions."""
+    training = [item for item in read_json(captions)["images"] if item["split"] == "train"]
+    seen = set(plain_tokens((text for item in training for text in item["captions"]), language))
     return sum(text in seen for text in plain_tokens(texts, language)) / len(texts)
 
 
-def _provenance(folder: ModelFolder | None) -> dict[str, Any]:
+def _diagnostics(split: str, written: list[Json], result: Json, manifest: Json) -> Json:
+    """Those that only the pipeline knows."""
+    skipped = dict(result.get("skipped_in_any_split", {}))
+    if result["skipped_images"]:
+        skipped[split] = result["skipped_images"]
+    return {
+        "cut_off": sum(not row["ended"] for row in written),
+        "unmet_constraints": {row["name"]: row["unmet"] for row in written if row["unmet"]},
+        "skipped_images": result["skipped_images"],
+        "skipped_in_any_split": skipped,
+        "left_out_images": manifest["left_out"],
+    }
+
+
+def _provenance(folder: ModelFolder | None) -> Json:
     if not folder:
         return {"decode": None, "networks": []}
     networks = [
@@ -133,8 +144,27 @@ def _provenance(folder: ModelFolder | None) -> dict[str, Any]:
     return {"decode": decode, "networks": networks}
 
 
-def _warnings(dataset: str, folder: ModelFolder | None, diagnostics: dict[str, Any]) -> list[str]:
-    cards, warnings = [network.card for network in folder.networks()] if folder else [], []
+def _note_judge(report: Json, judge: Json) -> None:
+    provenance = report["provenance"]
+    provenance["judge"] = {key: judge[key] for key in ("source", "sha256", "commit")}
+    extractors = [network["extractor"] for network in provenance["networks"]]
+    extractors.append(provenance.get("nearest", {}))
+    if any(extractor.get("sha256") == judge["sha256"] for extractor in extractors):
+        report["warnings"].append(
+            f"The judge, {judge['source']}, is also this model's extractor or re-ranker, so "
+            "CLIPScore favours it. Name another `judge:`."
+        )
+
+
+def _note_labellers(report: Json, what: str, models: Sequence[str]) -> None:
+    if models:
+        report["provenance"].setdefault("model_labelled", {})[what.replace(" ", "_")] = models
+        report["warnings"].append(f"The {what} are model-labelled, by {some(models)}.")
+
+
+def _model_warnings(dataset: str, folder: ModelFolder | None) -> list[str]:
+    cards = [network.card for network in folder.networks()] if folder else []
+    warnings = []
     coco_trained = [PUBLISHED[kind] for kind in ("frcnn", "detectron2", "detr")]
     if dataset == "coco" and any(card.extractor.weights in coco_trained for card in cards):
         warnings.append(
@@ -146,8 +176,14 @@ def _warnings(dataset: str, folder: ModelFolder | None, diagnostics: dict[str, A
             "The reward had no end token, as in the authors' code. Captions that break off can "
             "gain up to 4 points of CIDEr by it: see the share of dangling endings."
         )
-    for split, count in diagnostics["skipped_in_any_split"].items():
-        warnings.append(f"{count} missing or broken images of the {split} split were skipped.")
+    return warnings
+
+
+def _caption_warnings(diagnostics: Json) -> list[str]:
+    warnings = [
+        f"{count} missing or broken images of the {split} split were skipped."
+        for split, count in diagnostics["skipped_in_any_split"].items()
+    ]
     if count := diagnostics["cut_off"]:
         warnings.append(
             f"The search cut off {count} of the captions; `decode.steps` gives it more words."

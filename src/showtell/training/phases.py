@@ -9,8 +9,8 @@ from showtell.config.model import Train, epoch_count
 from showtell.datasets.words import EOS, Vocabulary, join
 from showtell.errors import ShowtellError
 from showtell.io.streams import batched, prefetched
+from showtell.metrics.bleu import bleu, bleu_counts
 from showtell.metrics.cider import CiderD
-from showtell.metrics.ngrams import bleu, bleu_counts
 from showtell.model_folder.folder import Card
 from showtell.nets.protocol import Captions, Images, Trainable, check_steps
 from showtell.search.beam import beam_search, images_at_once

@@ -1,0 +1,101 @@
+"""What reports, pages and comparisons say, on outside captions, which need no training."""
+
+import csv
+import json
+import re
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import mean
+
+import pytest
+from bs4 import BeautifulSoup
+from support import ROOT, Workspace, build
+
+from showtell.config import metrics
+
+ANIMALS = ["dog", "cat", "horse", "cow", "sheep", "bird"]
+TRUTH = {f"{animal}.jpg": f"a {animal} stands in the field" for animal in ANIMALS}
+
+
+@pytest.fixture
+def folder(tmp_path, no_java):
+    folder = Workspace(tmp_path)
+    lines = [f"{name},{text},test,{'AB'[i % 2]}\n" for i, (name, text) in enumerate(TRUTH.items())]
+    Path("captions.csv").write_text("image,caption,split,kind\n" + "".join(lines))
+    folder.set(datasets={"scenes": {"captions": "captions.csv", "metrics": ["bleu", "cider"]}})
+    return folder
+
+
+def compare(folder, **systems):
+    """Builds the comparison `scenes` of systems that are given by their captions."""
+    for name, captions in systems.items():
+        Path(f"{name}.json").write_text(json.dumps(dict(zip(TRUTH, captions, strict=True))))
+    models = {name: {"predictions": f"{name}.json"} for name in systems}
+    folder.set(models=models, compare={"scenes": {"models": [*systems]}})
+    build("compare")
+
+
+def page(name):
+    return BeautifulSoup(Path(f"reports/{name}.html").read_text(), "html.parser")
+
+
+def table():
+    with open("reports/scenes.csv", newline="") as file:
+        return {row["model"]: row for row in csv.DictReader(file)}
+
+
+def test_the_metric_in_the_docs_needs_only_its_file_and_its_row(folder, monkeypatch):
+    docs = (ROOT / "docs/scoring.md").read_text(encoding="utf-8")
+    code, row = re.findall(r"```python\n(.*?)```", docs, re.S)
+    Path("exact.py").write_text(code)
+    table = Path(metrics.__file__).read_text()
+    row = row.replace("showtell.metrics.exact", "exact")
+    Path("table.py").write_text(table.replace("METRICS = {\n", "METRICS = {\n" + row))
+    Path("half.json").write_text(json.dumps(TRUTH | dict.fromkeys([*TRUTH][:3], "a field")))
+    folder.set(
+        datasets={"scenes": {"metrics": ["exact"]}},
+        models={"half": {"predictions": "half.json"}},
+        compare={"scenes": {"models": ["half"]}},
+    )
+    monkeypatch.setenv("PYTHONPATH", f"{ROOT / 'src'}:{ROOT / 'tests'}")
+    program = (
+        "import sys, table; sys.modules['showtell.config.metrics'] = table; "
+        "assert not {'numpy', 'torch', 'pydantic'} & sys.modules.keys(); "
+        "import support; support.build('compare')"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert folder.read("reports/scenes_half.json")["metrics"]["Exact"] == 0.5
+    for file in ("scenes.tex", "scenes.html", "scenes_half.html"):
+        assert "Exact match" in Path("reports", file).read_text()
+
+
+def test_every_table_carries_the_reports_warnings(folder):
+    folder.set(datasets={"scenes": {"limit": 5}})
+    compare(folder, whole=TRUTH.values(), silent=[""] * 6)
+    latex = Path("reports/scenes.tex").read_text()
+    for name, row in table().items():
+        warnings = folder.read(f"reports/scenes_{name}.json")["warnings"]
+        assert row["warnings"] == " ".join(warnings)
+        assert ("captions are empty" in row["warnings"]) == (name == "silent")
+    assert latex.count("A rehearsal, on 5 of the set's 6 images.") == 1
+    assert "silent: 5 captions are empty" in latex
+
+
+def test_a_comparison_has_scores_by_group_and_every_page_a_date(folder):
+    folder.set(datasets={"scenes": {"groups": "kind"}})
+    began = datetime.now(UTC).replace(microsecond=0)
+    only_a = [text if i % 2 == 0 else "nothing" for i, text in enumerate(TRUTH.values())]
+    compare(folder, whole=TRUTH.values(), half=only_a)
+    shown = {}
+    for group in page("scenes").select("#groups ~ div table"):
+        rows = group.select("tbody tr")
+        shown[group.caption.text] = {row.th.text: float(row.td.text) for row in rows}
+    each = [image["CIDEr"] for image in folder.read("reports/scenes_whole/per_image.json")]
+    a, b = (round(100 * mean(each[start::2]), 1) for start in (0, 1))
+    assert shown == {"A 3 images": {"whole": a, "half": a}, "B 3 images": {"whole": b, "half": 0}}
+    model, comparison = (
+        datetime.fromisoformat(page(name).time["datetime"]) for name in ("scenes_half", "scenes")
+    )
+    assert began <= model <= comparison <= datetime.now(UTC)

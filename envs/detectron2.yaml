@@ -13,3 +13,4 @@ dependencies:
   - safetensors
   - setuptools<81  # detectron2's model zoo imports pkg_resources
   - spacy  # for `showtell caption --must-say`
+  - tenacity>=8.3

@@ -25,6 +25,7 @@ dependencies:
       - sentencepiece>=0.2
       - spacy>=3.8,<4
       - tabulate>=0.9
+      - tenacity>=8.3
       - tensorboard>=2.20
       - timm>=1.0.20
       - torch>=2.9,<2.15

@@ -41,6 +41,8 @@ def test_a_model_trains_on_a_device_and_opens_without_a_gpu(network, device, mon
     )
     write_json(Path("tokens.json"), vars(corpus))
     save_store(Path("s.h5"), {name: 3 * np.eye(6)[[i % 2] * 2] for i, name in enumerate(names)})
+    # A bare GPU machine has no tensorboard.
+    monkeypatch.setattr("showtell.training.runs.Events", lambda folder: None)
     recipe = {"epochs": 40, "patience": None, "batch": 6, "rate": 0.02, "reinforce": 0.02}
     files = Path("tokens.json"), Path("s.h5")
     train.xe(

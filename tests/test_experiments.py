@@ -242,7 +242,11 @@ def test_tensorboard_reads_what_the_history_has(folder):
         assert statistics.mean(last) == pytest.approx(own[-1][figure])
         peak = TINY["train"]["rate"] if stage == "xe" else 1e-4
         assert max(e.value for e in events.Scalars("train/rate")) == pytest.approx(peak)
-        text = events.Tensors("validation/captions")[-1].tensor_proto.string_val[0].decode()
+        text = (
+            events.Tensors("validation/captions/text_summary")[-1]
+            .tensor_proto.string_val[0]
+            .decode()
+        )
         assert text.startswith(f"    {items('val')[0]['name']}: ")
 
 

@@ -54,6 +54,7 @@ def test_the_gpu_benchmark_runs_without_the_workflows_libraries(monkeypatch):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
     (packages,) = Path("bare").glob("lib/*/site-packages")
     absent = "pydantic|platformdirs|snakemake|spacy|pycocoevalcap|showtell|annotated_types"
+    absent += "|tenacity|tensorboard"
     for path in Path(sysconfig.get_path("purelib")).iterdir():
         if not re.search(absent, path.name):
             (packages / path.name).symlink_to(path)

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import re
@@ -11,6 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import NETWORKS, save_store, work
+from torch.utils.tensorboard import RecordWriter
 
 from showtell import Captioner, ShowtellError
 from showtell.config.layers import merge
@@ -154,6 +156,35 @@ def test_sigterm_saves_the_very_step(monkeypatch, caplog):
         xe("broken")
     assert xe("broken") == whole
     assert "going on from step 6," in caplog.text
+
+
+def test_the_average_follows_its_formula(monkeypatch):
+    prepare()
+    seen = []
+    real = loop.Trainer.step
+
+    def step(self, batch):
+        before = self.averaged.stem[0].bias.detach().clone()
+        real(self, batch)
+        decay = min(0.5, self.at.step / (self.at.step + 9))
+        expected = decay * before + (1 - decay) * self.net.stem[0].bias
+        torch.testing.assert_close(self.averaged.stem[0].bias, expected)
+        seen.append(decay)
+
+    monkeypatch.setattr(loop.Trainer, "step", step)
+    xe("model", train={"average": 0.5})
+    assert (seen[0], seen[-1]) == (0.1, 0.5)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_full_disk_under_tensorboard_is_one_error_and_no_threads_traceback(monkeypatch):
+    def write(self, data):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    prepare()
+    after_step(monkeypatch, 1, lambda _: monkeypatch.setattr(RecordWriter, "write", write))
+    with pytest.raises(OSError, match="No space left"):
+        xe("model")
 
 
 def test_a_nan_loss_names_its_step_and_keeps_the_best_weights(monkeypatch):

@@ -182,7 +182,7 @@ def _csv_rows(lines: list[str]) -> list[tuple[int, str, Fields | None]]:
             rows.append((start + 1, text, None))
         elif len(cells) > len(FIELDS):
             rows.append((end, text, None))
-        elif any(cells):
+        elif "".join(cells).strip():
             cells[:2] = [cell.removeprefix("'") for cell in cells[:2]]  # see `as_cell`
             rows.append((end, text, dict(zip(FIELDS, cells, strict=False))))
         start = end

@@ -2,6 +2,7 @@
 
 import http.client
 import logging
+import math
 import ssl
 import time
 import urllib.error
@@ -19,8 +20,8 @@ from showtell.io.locks import locked
 from showtell.io.progress import Progress
 
 MEGABYTE = 1 << 20
-WAITS = (1, 2, 4, 8, 16)  # seconds, between tries that bring no new byte
-MAX_WAIT = 3600
+RETRIES = 5  # in a row that bring no new byte, after 1, 2, 4, 8 and 16 seconds
+MAX_WAIT = 3600  # seconds
 BUSY = (408, 429, 500, 502, 503, 504)
 FAILURES = (
     urllib.error.URLError, http.client.HTTPException, ssl.SSLError, ConnectionError, TimeoutError
@@ -66,42 +67,60 @@ def download(url: str, target: Path, sha256: str = "") -> Path:
     return target
 
 
-def _may_pass(error: Exception) -> bool:
-    """Whether the server was busy or broke off, as against refusing or not being there."""
-    if isinstance(error, urllib.error.HTTPError):
-        return error.code in BUSY
-    return type(error) is not urllib.error.URLError or isinstance(error.reason, TimeoutError)
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.exists() else 0
 
 
 def _transfer(url: str, partial: Path) -> None:
-    most, waits = 0, iter(WAITS)
-    while True:
-        try:
-            return _append_rest(url, partial)
-        except FAILURES as error:
-            if (have := partial.stat().st_size if partial.exists() else 0) > most:
-                most, waits, wait = have, iter(WAITS), 0.0
-            elif not (wait := next(waits, 0)):
-                raise
-            lost = have and not isinstance(error, urllib.error.HTTPError)  # the network may return
-            if (
-                not (_may_pass(error) or lost)
-                or (wait := max(wait, _retry_after(error))) > MAX_WAIT
-            ):
-                raise
-            log.info("%s: %s; trying again in %.0f s", url, error, wait)
-            time.sleep(wait)
+    """Try again for as long as tries bring new bytes, and a few more times after that."""
+    import tenacity  # here, since jobs that download nothing may run in an environment without it
+
+    most_bytes = 0
+    fruitless = 0  # tries in a row that have brought nothing new
+
+    def may_pass(error: BaseException) -> bool:
+        """Whether the server was busy or broke off, as against refusing or not being there."""
+        if isinstance(error, urllib.error.HTTPError):
+            return error.code in BUSY
+        if type(error) is urllib.error.URLError:
+            # A host that has sent some of the file is there, so the network may return.
+            return isinstance(error.reason, TimeoutError) or _size(partial) > 0
+        return isinstance(error, FAILURES)
+
+    def count_try(_: tenacity.RetryCallState) -> None:
+        nonlocal most_bytes, fruitless
+        fruitless = 0 if _size(partial) > most_bytes else fruitless + 1
+        most_bytes = max(most_bytes, _size(partial))
+
+    def seconds(state: tenacity.RetryCallState) -> float:
+        assert state.outcome
+        backoff = 2 ** (fruitless - 1) if fruitless else 0
+        return max(backoff, _retry_after(state.outcome.exception()))
+
+    def announce(state: tenacity.RetryCallState) -> None:
+        assert state.outcome
+        text = "%s: %s; trying again in %.0f s"
+        log.info(text, url, state.outcome.exception(), state.upcoming_sleep)
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(may_pass),
+        after=count_try,
+        wait=seconds,
+        stop=lambda state: fruitless > RETRIES or state.upcoming_sleep > MAX_WAIT,
+        before_sleep=announce,
+        sleep=time.sleep,
+        reraise=True,
+    )
+    retrying(_append_rest, url, partial)
 
 
-def _retry_after(error: Exception) -> float:
+def _retry_after(error: BaseException | None) -> float:
     """The seconds that the server asks for, as a number or as a date."""
     asked = getattr(error, "headers", {}).get("Retry-After", "").strip()
+    if asked.isdecimal():
+        return int(asked)
     with suppress(ValueError):
-        return (
-            int(asked)
-            if asked.isdigit()
-            else parsedate_to_datetime(asked).timestamp() - time.time()
-        )
+        return parsedate_to_datetime(asked).timestamp() - time.time()
     return 0
 
 
@@ -116,7 +135,7 @@ def open_url(url: str, seconds: float, start: int = 0) -> http.client.HTTPRespon
 
 
 def _append_rest(url: str, partial: Path) -> None:
-    have = partial.stat().st_size if partial.exists() else 0
+    have = _size(partial)
     try:
         response = open_url(url, 60, have)
     except urllib.error.HTTPError as error:
@@ -127,12 +146,12 @@ def _append_rest(url: str, partial: Path) -> None:
             _append_rest(url, partial)
         return
     with response, partial.open("ab" if response.status == 206 else "wb") as file:
-        megabytes = response.length and -(-response.length // MEGABYTE)
+        megabytes = response.length and math.ceil(response.length / MEGABYTE)
         progress = Progress(file_name(url), megabytes, "MB")
         arrived = 0
         while chunk := response.read1(MEGABYTE):  # `read` would lose what came before a stall
             arrived += file.write(chunk)
-            progress.advance(-(-arrived // MEGABYTE) - progress.done)
+            progress.advance(math.ceil(arrived / MEGABYTE) - progress.done)
         if response.length:
             raise ConnectionError(f"the connection broke {response.length} bytes before the end")
 

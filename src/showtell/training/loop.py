@@ -6,13 +6,14 @@ import math
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from showtell.cache.attempts import note_saved_work
 from showtell.errors import ShowtellError, Stopped
@@ -21,11 +22,9 @@ from showtell.io.progress import Progress
 from showtell.io.streams import prefetched
 from showtell.nets.protocol import Trainable
 from showtell.training.batches import Batcher, Indices
+from showtell.training.events import Events
 from showtell.training.objectives import Batch
 from showtell.training.state import read_state, write_state
-
-if TYPE_CHECKING:  # the benchmarks train without tensorboard
-    from showtell.training.events import Events
 
 CHECK_STEPS = 50  # losses are read this seldom, since reading one stalls a GPU
 FALL = 0.97  # of the best epoch's reward, which training should only raise
@@ -78,10 +77,13 @@ class Trainer:
         phase: Phase,
         state_file: Path,
         save_seconds: float,
-        events: "Events | None" = None,
+        events: Events | None = None,
     ) -> None:
-        self.net, self.phase, self.state_file = net, phase, state_file
-        self.save_seconds, self.events = save_seconds, events
+        self.net = net
+        self.phase = phase
+        self.state_file = state_file
+        self.save_seconds = save_seconds
+        self.events = events
         self.shown_name = "reward" if phase.stage == "scst" else "loss"
         self.device = next(net.parameters()).device
         self.averaged = copy.deepcopy(net) if phase.average else net
@@ -93,38 +95,45 @@ class Trainer:
 
     def run(self) -> None:
         """Train to the end. `best` then holds the weights that scored best on validation."""
-        phase = self.phase
-        if state := read_state(self.state_file):
+        state = read_state(self.state_file)
+        if state:
             self._restore(state)
-        if self.events:
-            self.events.start(self.at.step + bool(state))
-        if phase.starts_trained and not state:
-            self._validate()
+        first_new_step = self.at.step + 1 if state else 0
+        with self.events.writing_from(first_new_step) if self.events else nullcontext():
+            if self.phase.starts_trained and not state:
+                self._validate()
+            with self._saving_on_sigterm():
+                self._train_epochs()
+        self._warn_if_nothing_was_gained()
+
+    def _train_epochs(self) -> None:
+        phase = self.phase
+        patience = phase.patience or math.inf
         left = phase.epochs * len(phase.batcher) - self.at.step
-        may_stop = (phase.patience or math.inf) < phase.epochs
-        progress = Progress(phase.stage, left, "steps", at_most=may_stop)
+        progress = Progress(phase.stage, left, "steps", at_most=patience < phase.epochs)
         # On a CPU the cores are busy with the network, and one reader keeps up with it.
         readers = torch.get_num_threads() if self.device.type == "cuda" else 1
-        with self._saving_on_sigterm():
-            while self.at.epoch < phase.epochs and self.at.stale < (phase.patience or math.inf):
-                batches = phase.batcher.epoch(self.at.epoch)[len(self.at.shown) :]
-                for batch in prefetched(phase.load, batches, threads=readers):
-                    self.step(batch)
-                    progress.advance()
-                    if self.at.step % CHECK_STEPS == 0:
-                        self._read_losses()
-                        self._check_reward()
-                    if self.told_to_stop or time.monotonic() - self.saved > self.save_seconds:
-                        self._save()
-                self._read_losses()
-                self.at.epoch += 1
-                self._validate()
-                self._save()
+        while self.at.epoch < phase.epochs and self.at.stale < patience:
+            batches = phase.batcher.epoch(self.at.epoch)[len(self.at.shown) :]
+            for batch in prefetched(phase.load, batches, threads=readers):
+                self.step(batch)
+                progress.advance()
+                if self.at.step % CHECK_STEPS == 0:
+                    self._read_losses()
+                    self._check_reward()
+                if self.told_to_stop or time.monotonic() - self.saved > self.save_seconds:
+                    self._save()
+            self._read_losses()
+            self.at.epoch += 1
+            self._validate()
+            self._save()
+
+    def _warn_if_nothing_was_gained(self) -> None:
         first, *later = self.at.history
-        if first["epoch"] == 0 and all(one[phase.select_by] < self.at.best_score for one in later):
-            log.warning(
-                "warning: no %s epoch beat the weights that it began with; they stay", phase.stage
-            )
+        scores = [epoch[self.phase.select_by] for epoch in later]
+        if first["epoch"] == 0 and all(score < self.at.best_score for score in scores):
+            text = "warning: no %s epoch beat the weights that it began with; they stay"
+            log.warning(text, self.phase.stage)
 
     def step(self, batch: Batch) -> None:
         phase = self.phase
@@ -141,21 +150,26 @@ class Trainer:
         phase.optimizer.step()
         phase.optimizer.zero_grad()
         if phase.average:
-            decay = min(phase.average, self.at.step / (self.at.step + 9))  # forget the start fast
-            with torch.no_grad():
-                torch._foreach_lerp_(
-                    [*self.averaged.parameters()], [*self.net.parameters()], 1 - decay
-                )
-                for kept, new in zip(self.averaged.buffers(), self.net.buffers(), strict=True):
-                    kept.copy_(new)  # a user's network may keep running statistics
+            self._update_average()
         self.unread.append(torch.stack([loss.detach(), shown.to(loss, non_blocking=True)]))
+
+    def _update_average(self) -> None:
+        # torch's AveragedModel has a fixed decay. Ours starts low, to forget the first weights.
+        decay = min(self.phase.average, self.at.step / (self.at.step + 9))
+        update = get_ema_multi_avg_fn(decay)
+        update(list(self.averaged.parameters()), list(self.net.parameters()), self.at.step)
+        for kept, new in zip(self.averaged.buffers(), self.net.buffers(), strict=True):
+            kept.copy_(new.detach())  # a user's network may keep running statistics
 
     def _read_losses(self) -> None:
         values = torch.stack(self.unread).tolist() if self.unread else []
         steps = dict(enumerate(values, self.at.step - len(values) + 1))
         if self.events:
-            name, rate = f"train/{self.shown_name}", self.phase.rate
-            self.events.figures({n: {name: v[1], "train/rate": rate(n)} for n, v in steps.items()})
+            figures = {
+                step: {f"train/{self.shown_name}": shown, "train/rate": self.phase.rate(step)}
+                for step, (_, shown) in steps.items()
+            }
+            self.events.figures(figures)
         for step, (loss, shown) in steps.items():
             if not math.isfinite(loss):
                 raise Diverged(f"the loss became {loss} at step {step}")
@@ -171,7 +185,8 @@ class Trainer:
                 raise Diverged(f"the reward collapsed {fall} at step {self.at.step}")
 
     def _validate(self) -> None:
-        at, phase = self.at, self.phase
+        at = self.at
+        phase = self.phase
         if not all(p.isfinite().all() for p in self.averaged.parameters()):
             raise Diverged(f"the weights became NaN at step {at.step}")
         scores, examples = phase.validate(for_inference(copy.deepcopy(self.averaged), self.device))
@@ -203,7 +218,9 @@ class Trainer:
             "optimizer": self.phase.optimizer,
             "objective": self.phase.objective,
         }
-        return parts | ({"averaged": self.averaged} if self.phase.average else {})
+        if self.phase.average:
+            parts["averaged"] = self.averaged
+        return parts
 
     def _save(self) -> None:
         self._read_losses()
@@ -222,7 +239,8 @@ class Trainer:
     def _restore(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
-        self.at, self.best = Position(**state["position"]), state["best"]
+        self.at = Position(**state["position"])
+        self.best = state["best"]
         torch.set_rng_state(state["random"]["cpu"])
         if self.device.type == "cuda" and state["random"]["cuda"] is not None:
             torch.cuda.set_rng_state(state["random"]["cuda"], self.device)

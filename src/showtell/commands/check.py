@@ -14,6 +14,7 @@ from showtell.datasets.manifest import Manifest, build_manifest, locate_photos
 from showtell.datasets.words import fit, tokenize
 from showtell.errors import MOST_SHOWN, listing, refuse
 from showtell.hardware.machine import usable_cpus
+from showtell.io.files import file_digest
 from showtell.vision.inspection import bad_photos
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,8 @@ def check(
             locate_photos(manifest, settings, [folder])
         names = [item.name for item in manifest.items] if images else []
         bad = bad_photos(names, manifest.paths, images, usable_cpus())
+        paths = {name: Path(path) for name, path in manifest.paths.items() if name not in bad}
+        manifest.separate(settings, {name: file_digest(path) for name, path in paths.items()})
     problems = records.problems + manifest.with_own_names(bad)
     if dump:
         for image, caption, _ in records.captions:
@@ -49,14 +52,17 @@ def check(
     elif manifest.items:
         _summarise(manifest, model, language)
     # Only a warning here: the settings may give the splits, or another file more images.
-    if warnings := records.warnings + ([] if dump or problems else manifest.empty_splits()):
-        log.warning(listing("warning", warnings))
-    refuse(f"{len(problems)} problem{'s' * (len(problems) > 1)}", problems)
+    if not (dump or problems):
+        records.warnings += manifest.empty_splits()
+    if records.warnings:
+        log.warning(listing("warning", records.warnings))
+    refuse("1 problem" if len(problems) == 1 else f"{len(problems)} problems", problems)
 
 
 def _summarise(manifest: Manifest, model: str, language: str) -> None:
     counts = Counter(len(item.captions) for item in manifest.items)
-    total, fewest, most = sum(n * times for n, times in counts.items()), min(counts), max(counts)
+    total = sum(count * images for count, images in counts.items())
+    fewest, most = min(counts), max(counts)
     each = f"{fewest} to {most}" if fewest < most else str(most)
     print(f"read:    {total} captions of {len(manifest.items)} images, {each} an image")
     for image, caption, _ in manifest.records.captions[:3]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -52,6 +53,7 @@ class Catalog:
             {key: value for key, value in layer.items() if value is not None}
             for layer in (presets, *overrides)
         ]
+        self._unfolded: dict[str, str] = {}  # the data set of each fold
         top: dict[str, Any] = {}
         for layer in self.layers:
             top = merge(top, layer)
@@ -61,8 +63,25 @@ class Catalog:
         except ValidationError as error:
             problems = explain(error, Top, "")
         if all(isinstance(layer.get(kind, {}), Mapping) for layer in self.layers for kind in KINDS):
+            problems += self._add_folds()
             problems += dict.fromkeys(self._problems())
         refuse("the settings have mistakes", problems or [*self._add_grids()])
+
+    def _add_folds(self) -> list[str]:
+        """Each of a data set's `folds:` becomes a data set. Returns what is wrong with them."""
+        names = self.names("datasets")
+        added = {}
+        for name in names:
+            with suppress(ShowtellError):  # it is told with the other mistakes
+                for number, fold in enumerate(self.folds(name), 1):
+                    added[fold] = {"base": name, "fold": number}
+                    self._unfolded[fold] = name
+        self.layers.append({"datasets": added})
+        return [
+            f"datasets.{fold}: the `folds:` of {name} need this name; choose another"
+            for fold, name in self._unfolded.items()
+            if fold in names
+        ]
 
     def _add_grids(self) -> Iterator[str]:
         """Each point of a comparison's `vary:` becomes a model. Yields what is wrong with them."""
@@ -92,6 +111,17 @@ class Catalog:
 
     def dataset(self, name: str) -> Dataset:
         return self._build(Dataset, "datasets", name)
+
+    def folds(self, name: str) -> list[str]:
+        """The names of a data set's folds."""
+        settings = self.dataset(name)
+        if settings.fold or not settings.folds:
+            return []
+        return [f"{name}-fold{number}" for number in range(1, settings.folds + 1)]
+
+    def unfolded(self, name: str) -> str:
+        """The data set that this one is a fold of; or itself."""
+        return self._unfolded.get(name, name)
 
     def unlimited(self, name: str) -> str:
         """The data set that this one is a rehearsal of, by `base:` and `limit:`; or itself."""
@@ -139,14 +169,18 @@ class Catalog:
             if not (isinstance(special, Mapping) and all(map(_is_mapping, special.values()))):
                 raise ShowtellError(f"{kind}.{name}.per_dataset: expected settings by data set")
             merged = merge(merged, own)
-            for one in dict.fromkeys([self.unlimited(dataset), dataset]) if special else ():
-                merged = merge(merged, special.get(one, {}))
+            if special:
+                whole = self.unfolded(dataset)
+                for wider in dict.fromkeys([self.unlimited(whole), whole, dataset]):
+                    merged = merge(merged, special.get(wider, {}))
         return merged
 
     def _problems(self) -> Iterator[str]:
         for kind in KINDS:
             for name in self.names(kind):
-                yield from self._problems_of(kind, name)
+                # A fold would repeat its data set's mistakes.
+                if not (kind == "datasets" and name in self._unfolded):
+                    yield from self._problems_of(kind, name)
 
     def _problems_of(self, kind: str, name: str) -> Iterator[str]:
         if not re.fullmatch(NAME, str(name)):
@@ -158,11 +192,19 @@ class Catalog:
         except ShowtellError as error:
             yield from str(error).splitlines()
             return
+        if kind == "compare":
+            yield from self._lacking_folds(name)
         for key, target_kind, target in self._references(kind, name):
             known = self.names(target_kind)
             if not {target, re.sub(r"-seed\d+$", "", target)} & set(known):
                 hint = suggest(target, known) + " (or give it a `dataset:`)" * (not key)
                 yield f"{kind}.{name}{key}: no '{target}' in {target_kind}; {hint}"
+
+    def _lacking_folds(self, comparison: str) -> Iterator[str]:
+        settings = self.comparison(comparison)
+        with suppress(ShowtellError):  # the data set's own mistakes are told for it
+            if settings.folds and not self.folds(str(settings.dataset)):
+                yield f"compare.{comparison}.folds: give datasets.{settings.dataset} `folds: 5`"
 
     def _special_cases(self, model: str) -> list[str]:
         entries = [layer.get("models", {}).get(model) or {} for layer in self.layers]

@@ -28,6 +28,8 @@ class Comparison(Section):
     """The first is the baseline of the significance tests."""
     seeds: Several[Whole] = []
     """Each model is trained with each; by default only with its own. An ensemble runs once."""
+    folds: bool = False
+    """Run on each of the data set's `folds`, and give the mean and deviation over them."""
     vary: dict[str, list[Any]] = {}
     """Values by dotted key. Each model runs with every combination of the keys that it reads."""
 
@@ -55,7 +57,8 @@ class Comparison(Section):
     def points(self, name: str, model: Model) -> dict[str, Point]:
         """The models that one of its `models` stands for, by their names."""
         keys = [key for key in self.vary if model.reads(key.partition(".")[0])]
-        grid = (dict(zip(keys, one, strict=True)) for one in product(*map(self.vary.get, keys)))  # type: ignore[arg-type]
+        combinations = product(*(self.vary[key] for key in keys))
+        grid = (dict(zip(keys, values, strict=True)) for values in combinations)
         return {f"{name}-v{digest(point)[:6]}" if point else name: point for point in grid}
 
 

@@ -48,6 +48,8 @@ class Columns(Section):
     """The same for the captions; one column or several."""
     split: str | None = None
     """The same for the splits."""
+    fold: str | None = None
+    """The heading of a column that states the `folds`; by default one such as `fold`."""
 
 
 def known_encoding(name: str) -> str:
@@ -69,6 +71,12 @@ class Dataset(Section):
     """Of caption files and split lists that are not Unicode, such as `cp1250`."""
     splits: Splits = Splits()
     """By default the caption file's, else 80/10/10 by a hash of the names."""
+    keep_together: str | None = "auto"
+    """A column whose images stay in one split or fold. `auto` takes one such as `patient_id`."""
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    """For cross-validation: adds the data sets `NAME-fold1` and so on, which share its features."""
+    fold: Count | None = None
+    """Which of the `folds` is the test split. `NAME-fold2` has 2."""
     root: str | None = None
     """Your copy of a built-in set. Its files and photos are found at any depth."""
     layout: Literal["coco", "flickr8k", "flickr30k", "nocaps", "demo"] | None = None
@@ -105,6 +113,19 @@ class Dataset(Section):
     def _folders_only(cls, images: list[str]) -> list[str]:
         """A Parquet file's photos come with its captions."""
         return [path for path in images if not path.endswith(".parquet")]
+
+    @field_validator("folds", mode="before")
+    @classmethod
+    def _is_no_heading(cls, folds: object) -> object:
+        if isinstance(folds, str) and not folds.isdecimal():
+            raise ValueError(f"give their number, and the column as `columns: {{fold: {folds}}}`")
+        return folds
+
+    @model_validator(mode="after")
+    def _has_its_fold(self) -> Self:
+        if (self.fold or 0) > (self.folds or 0):
+            raise ValueError(f"`fold: {self.fold}` needs at least as many `folds:`")
+        return self
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:

@@ -8,6 +8,7 @@ from showtell.config.data import Columns, Dataset
 from showtell.datasets.captions import read_captions
 from showtell.datasets.columns import Request
 from showtell.datasets.pairing import Matcher, of_items
+from showtell.datasets.together import wanted_headings
 from showtell.errors import ShowtellError, refuse, some
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".parquet", ".gz")
@@ -21,14 +22,20 @@ def read_groups(
     settings: Dataset, caption_files: Sequence[str], items: list[dict[str, Any]], split: str
 ) -> dict[str, str]:
     """Of a split's images. The files may name any others too."""
-    given, option = str(settings.groups), "the headings `image` and `group`"
+    given = str(settings.groups)
     columns = Columns(image=settings.columns.image, caption=[given])
-    request = Request(columns, settings.encoding)
+    request = Request(columns, settings.encoding, extra=wanted_headings(settings))
     if is_file(given):
         caption_files = [given]
-        request = Request(Columns(caption=["group"]), settings.encoding, False, option, ("group",))
+        request = Request(
+            Columns(caption=["group"]),
+            settings.encoding,
+            caption_option="the headings `image` and `group`",
+            optional=("group",),
+        )
     records = read_captions(caption_files, request._replace(labels=True, splits=False))
-    problems, found = records.problems, dict[str, str]()
+    problems = records.problems
+    found: dict[str, str] = {}
     matcher = Matcher(of_items(items))
     for image, group, place in (record for record in records.captions if record.caption):
         if len(names := matcher.find(image, records.images[image].id)) > 1:

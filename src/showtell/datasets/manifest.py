@@ -4,17 +4,20 @@ import filecmp
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from showtell.cache.paths import labeller
 from showtell.config.data import SPLITS, Dataset
+from showtell.datasets import separation, together
 from showtell.datasets.captions import read_captions
 from showtell.datasets.columns import Request
 from showtell.datasets.names import Finder, clean_name, list_photos
 from showtell.datasets.published import NEVER_PUBLISHED, Sources, find_published, layouts
 from showtell.datasets.records import Entry, Record, Records
+from showtell.datasets.separation import Image, copies_warning, cut_groups_warning, hashed_split
 from showtell.datasets.split_names import drop_other_splits, named_splits
 from showtell.errors import ShowtellError, refuse, some
 from showtell.io.files import read_json
@@ -29,16 +32,25 @@ class Item:
     domain: str | None = None
     url: str | None = None
     captions: list[str] = field(default_factory=list)
+    groups: Sequence[str] = ()  # such as its patient
+    fold: int | None = None  # as a column states it
 
 
 @dataclass
 class Manifest:
+    """Its splits are final only after `separate`, which needs the photos' content."""
+
     items: list[Item]  # sorted by name; only those in a split
     records: Records  # as read, under the items' names
     paths: dict[str, str]  # of the photos that were found
     left_out: int  # images in no split, or with no caption
     whole: int  # items before any `limit`
+    is_limited: bool
     unnamed: int  # photos that the caption files do not name
+    dealt: Sequence[str]  # the splits that nothing states, with the train that they are taken from
+    kept_together: str  # the heading of the items' groups
+    training_copies: list[str] = field(default_factory=list)  # taken out of `items`
+    cut_groups: list[str] = field(default_factory=list)  # by the given splits
 
     @property
     def packed(self) -> bool:
@@ -71,13 +83,62 @@ class Manifest:
         if sizes["test"] and not (sizes["train"] or sizes["val"]):
             return []
         remedy = "add images, or list them under `splits:`"
+        if self.kept_together:
+            remedy += f"; `keep_together: null` lets the images of one '{self.kept_together}' part"
         return [f"the {s} split is empty (sizes: {sizes}); {remedy}" for s in sizes if not sizes[s]]
 
+    def separate(self, settings: Dataset, digests: Mapping[str, str | None]) -> None:
+        """Keep copies and groups out of training if they are scored. `digests` are the photos'."""
+        packed = {name: e.photo for name, e in self.records.images.items() if e.packed}
+        digests = {**digests, **packed}  # a packed photo is named after its content
+        images = [Image(item.name, digests.get(item.name), item.groups) for item in self.items]
+        splits = {item.name: str(item.split) for item in self.items}
+        if settings.fold:
+            folds = {item.name: item.fold for item in self.items if item.fold}
+            folds = folds or separation.deal_folds(images, settings.folds or 0)
+            images = [image for image in images if image.name in folds]
+            splits = separation.splits_of_fold(images, folds, settings.fold)
+        elif self.dealt:
+            movable = [image for image in images if splits[image.name] in self.dealt]
+            splits |= separation.deal_splits(movable, self.dealt)
+        self.cut_groups = separation.cut_groups(images, splits)
+        self.training_copies = separation.training_copies(splits, digests)
+        for name in self.training_copies:
+            del splits[name]
 
-def hashed_split(name: str) -> str:
-    """80/10/10 by the name alone, so that adding images moves none."""
-    tenth = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) % 10
-    return {8: "val", 9: "test"}.get(tenth, "train")
+        self.left_out += len(self.items) - len(splits)
+        self.items = [item for item in self.items if item.name in splits]
+        for item in self.items:
+            item.split = splits[item.name]
+        self.records.warnings += self._notes_on_separation()
+
+    def _notes_on_separation(self) -> Iterator[str]:
+        if self.cut_groups:
+            yield cut_groups_warning(self.kept_together, self.cut_groups)
+        elif self.kept_together:
+            yield (
+                f"images with the same '{self.kept_together}' stay in one split; "
+                "`keep_together:` names another column, or null"
+            )
+        if self.training_copies:
+            yield copies_warning(self.training_copies)
+
+    def as_json(self) -> dict[str, Any]:
+        """What the later stages read. A key that would be empty is left out."""
+        keys = ("name", "id", "split", "domain", "captions")
+        images = []
+        for item in self.items:
+            image = {key: getattr(item, key) for key in keys}
+            if item.groups:
+                image["groups"] = item.groups
+            images.append(image)
+        notes = {
+            "limited_from": self.whole if self.is_limited else None,
+            "kept_together": self.kept_together,
+            "training_copies": self.training_copies,
+            "cut_groups": self.cut_groups,
+        }
+        return {"images": images, "left_out": self.left_out} | {k: v for k, v in notes.items() if v}
 
 
 def find_sources(name: str, settings: Dataset, downloaded: Sequence[str] = ()) -> Sources:
@@ -95,45 +156,28 @@ def find_sources(name: str, settings: Dataset, downloaded: Sequence[str] = ()) -
 def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ()) -> Manifest:
     """With `images:`, names are paths below those folders; otherwise they are the files' own."""
     sources = find_sources(name, settings, downloaded)
-    # Split lists replace whatever splits the caption files give.
-    request = Request(settings.columns, settings.encoding, splits=not sources.splits)
-    records = read_captions(sources.captions, request)
-    _name_predicted_images(records, sources.captions)
-    records.warnings[:0] = (
-        records.guesses if settings.captions else []
-    )  # a built-in set's are right
-    # Without captions, nothing else would tell that photos are missing.
-    tolerated = sources.captions or settings.skip_bad_images
-    paths = list_photos(
-        settings.images, (records.warnings if tolerated else records.problems).append
-    )
-    if not sources.captions:
-        records.images = {photo: Entry() for photo in paths}
-    elif settings.images:
-        _rename(records, paths)
-    if sources.splits and records.images:
-        _apply_lists(records, sources.splits, settings.encoding)
-    drop_other_splits(records)
-
+    records, paths = _read(sources, settings)
     items = {
         image: Item(image, image if e.id is None else e.id, e.split, e.domain, e.url)
         for image, e in sorted(records.images.items())
     }
     for image, caption, _ in records.captions:
-        items[image].captions += [caption] if caption else []
+        if caption:
+            items[image].captions.append(caption)
     records.warnings += records.dropped
-    captioned = any(item.captions for item in items.values())
+    captioned = [name for name, item in items.items() if item.captions]
     unnamed = [photo for photo in paths if photo not in items]
     bare = [name for name, item in items.items() if captioned and not item.captions] + unnamed
     if bare and not records.problems:
         records.warnings.append(
             f"images without a caption are left out ({len(bare)}): {some(bare)}"
         )
+
+    dealt: Sequence[str] = ()
     if not any(item.split for item in items.values()):
-        splits = {}
+        splits: dict[str, str] = {}
         if captioned and not settings.train_on:
-            names = [item.name for item in items.values() if item.captions]
-            splits = _unstated_splits(records, names, paths)
+            splits, dealt = _unstated_splits(records, captioned, paths)
         for item in items.values():
             item.split = splits.get(item.name, "test")
     kept = [
@@ -141,15 +185,62 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
         for item in items.values()
         if item.split and (item.captions or not captioned) and item.name not in NEVER_PUBLISHED
     ]
-    owners: dict[str, str] = {}
-    for item in kept:
-        if (owner := owners.setdefault(str(item.id), item.name)) != item.name:
-            records.problems.append(f"{item.name} and {owner} have the same id, {item.id}")
+    _check_ids(kept, records.problems)
     if not (kept or records.problems):
         records.problems.append(f"found no images in {some(sources.captions or settings.images)}")
+
+    names = [item.name for item in kept]
+    kept_together, groups = together.read_groups(records, names, settings)
+    folds = together.read_folds(records, names, settings)
+    for item in kept:
+        item.groups = groups.get(item.name, ())
+        item.fold = folds.get(item.name)
     chosen = limited(kept, settings.limit) if settings.limit else kept
-    found = {item.name: paths[item.name] for item in chosen if item.name in paths}
-    return Manifest(chosen, records, found, len(items) - len(kept), len(kept), len(unnamed))
+    return Manifest(
+        items=chosen,
+        records=records,
+        paths={item.name: paths[item.name] for item in chosen if item.name in paths},
+        left_out=len(items) - len(kept),
+        whole=len(kept),
+        is_limited=len(chosen) < len(kept),
+        unnamed=len(unnamed),
+        dealt=dealt,
+        kept_together=kept_together,
+    )
+
+
+def _read(sources: Sources, settings: Dataset) -> tuple[Records, dict[str, str]]:
+    """The records under their photos' names, and the paths of all photos in `images:`."""
+    request = Request(
+        settings.columns,
+        settings.encoding,
+        splits=not sources.splits,  # lists replace whatever splits the caption files give
+        extra=together.wanted_headings(settings),
+    )
+    records = read_captions(sources.captions, request)
+    _name_predicted_images(records, sources.captions)
+    if settings.captions:  # the guesses about a built-in set are known to be right
+        records.warnings[:0] = records.guesses
+    # Without captions, nothing else would tell that a folder of photos cannot be read.
+    tolerated = sources.captions or settings.skip_bad_images
+    unreadable = records.warnings if tolerated else records.problems
+    paths = list_photos(settings.images, unreadable.append)
+    if not sources.captions:
+        records.images = {photo: Entry() for photo in paths}
+    elif settings.images:
+        _rename(records, paths)
+    if sources.splits and records.images:
+        _apply_lists(records, sources.splits, settings.encoding)
+    drop_other_splits(records)
+    return records, paths
+
+
+def _check_ids(items: list[Item], problems: list[str]) -> None:
+    owners: dict[str, str] = {}
+    for item in items:
+        owner = owners.setdefault(str(item.id), item.name)
+        if owner != item.name:
+            problems.append(f"{item.name} and {owner} have the same id, {item.id}")
 
 
 def _name_predicted_images(records: Records, files: Sequence[str]) -> None:
@@ -157,7 +248,7 @@ def _name_predicted_images(records: Records, files: Sequence[str]) -> None:
     names: dict[str, str] = {}
     for file in filter(labeller, files):
         if (details := Path(file).expanduser().with_name("details") / "test.json").exists():
-            names |= {str(one["id"]): one["name"] for one in read_json(details)["captions"]}
+            names |= {str(row["id"]): row["name"] for row in read_json(details)["captions"]}
     if names:
         records.images = {names.get(image, image): e for image, e in records.images.items()}
         records.captions = [
@@ -165,8 +256,13 @@ def _name_predicted_images(records: Records, files: Sequence[str]) -> None:
         ]
 
 
-def _unstated_splits(records: Records, names: list[str], photos: dict[str, str]) -> dict[str, str]:
-    """As the names of files or folders have them, if they name several; else by hash."""
+def _unstated_splits(
+    records: Records, names: list[str], photos: dict[str, str]
+) -> tuple[dict[str, str], Sequence[str]]:
+    """As the names of files or folders have them, if they name several; else by hash.
+
+    It also returns the splits that were dealt by hash.
+    """
     named = named_splits(records, names, photos)
     stated = set(named.values())
     lacking = sorted({"val", "test"} - stated) if "train" in stated else []
@@ -176,12 +272,16 @@ def _unstated_splits(records: Records, names: list[str], photos: dict[str, str])
     for name, split in named.items():
         if split != "train" or splits[name] not in lacking:
             splits[name] = split
-    return splits
+    if not named:
+        return splits, SPLITS
+    return splits, ["train", *lacking] if lacking else []
 
 
 def limited(items: list[Item], limit: int) -> list[Item]:
     """One image of each split, and then each in proportion. A higher limit only adds images."""
-    sizes, seen, places = Counter(item.split for item in items), Counter[str | None](), {}
+    sizes = Counter(item.split for item in items)
+    seen = Counter[str | None]()
+    places = {}  # how far into its split each image comes, from 0 to 1
     for item in sorted(items, key=lambda item: hashlib.sha256(item.name.encode()).digest()[8:]):
         before = seen[item.split]
         places[item.name] = (before + 0.5) / sizes[item.split] if before else 0
@@ -220,7 +320,8 @@ def _ambiguous(name: str, found: list[str]) -> str:
 
 def _rename(records: Records, paths: dict[str, str]) -> None:
     """Call each image by its photo's name. One without a photo keeps the name it was given."""
-    finder, given = Finder(paths), records.images
+    finder = Finder(paths)
+    given = records.images
     names: dict[str, str] = {}
     folders: dict[str, str] = {}
     records.images = {}
@@ -252,7 +353,8 @@ def _apply_lists(records: Records, lists: dict[str, str], encoding: str | None) 
         listed = 0
         text = read_text(Path(path).expanduser(), encoding, records.warnings.append)
         for number, line in enumerate(text.splitlines(), 1):
-            place, name = f"{path}, line {number}", clean_name(line.strip('", \t;'))
+            place = f"{path}, line {number}"
+            name = clean_name(line.strip('", \t;'))
             if not name or name.startswith("#"):
                 continue
             found = sorted({*finder.find(name), *by_id.get(name, [])})

@@ -1,12 +1,14 @@
 """The file in which every kind of model leaves a split's captions."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from showtell.datasets.separation import training_copies
 from showtell.errors import ShowtellError
 from showtell.io.files import read_json, write_arrays, write_json
+from showtell.vision.store import Store
 
 
 class Split:
@@ -14,6 +16,7 @@ class Split:
 
     def __init__(self, captions: Path, split: str, sources: Sequence[Container[str]]) -> None:
         images = read_json(captions)["images"]
+        self._splits = {image["name"]: image["split"] for image in images}
         usable = {i["name"] for i in images if all(i["name"] in one for one in sources)}
         self.items = [i for i in images if i["split"] == split and i["name"] in usable]
         if not self.items:
@@ -21,6 +24,11 @@ class Split:
         self.names = [item["name"] for item in self.items]
         skipped = Counter(i["split"] for i in images if i["name"] not in usable)
         self.about = {"skipped_images": skipped[split], "skipped_in_any_split": skipped}
+
+    def training_copies(self, stores: Iterable[Store]) -> list[str]:
+        """Those that only the stores tell of, since the photos are downloaded or not at hand."""
+        found = (training_copies(self._splits, store.digests_by_name()) for store in stores)
+        return sorted(set().union(*found))
 
     def write(
         self,

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,7 +25,7 @@ _NOT_IN_THE_FONT = re.compile(r"[^\x20-\x7e\xc0-\xcf\xd1-\xdd\xdf-\xef\xf1-\xfd\
 @dataclass
 class Cell:
     mean: float
-    sd: float | None  # over seeds
+    sd: float | None  # over the folds, if there are any; else over the seeds
     interval: list[float]
     p: float | None  # against the first row
     sign: int  # of a significant difference from it, or 0
@@ -40,6 +41,7 @@ class Row:
     cost: dict[str, Any] = field(default_factory=dict)
     cells: dict[str, Cell] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)  # of its runs' reports
+    folds: Sequence[str] = ()  # the data sets that each run was made on, under cross-validation
 
     @property
     def title(self) -> str:
@@ -71,9 +73,12 @@ def as_csv(rows: list[Row]) -> str:
     writer = csv.writer(text)
     settings = _varied(rows)
     scores = [key + part for key in rows[0].cells for part in ("", "_sd", "_low", "_high", "_p")]
-    writer.writerow(["model", "seeds", *scores, "warnings", *COSTS.values(), *settings])
+    counts = ["seeds", "folds"] if rows[0].folds else ["seeds"]
+    writer.writerow(["model", *counts, *scores, "warnings", *COSTS.values(), *settings])
     for row in rows:
         line: list[Any] = [row.name, len(row.runs)]
+        if row.folds:
+            line.append(len(row.folds))
         for cell in row.cells.values():
             line += [cell.mean, cell.sd, *cell.interval, cell.p]
         line.append(as_cell(" ".join(row.warnings).replace("\n", " ")))
@@ -98,7 +103,11 @@ def _tex_cell(cell: Cell, widest: int) -> str:
 def _tex_caption(rows: list[Row], about: str, level: float) -> str:
     sentences = [rf"{_tex(about)}, $\times 100$."]
     seeds = [len(row.runs) for row in rows]
-    if max(seeds) > 1:
+    if folds := rows[0].folds:
+        sentences.append(rf"Mean $\pm$ standard deviation over {len(folds)} folds.")
+        if max(seeds) > 1:
+            sentences.append(f"A fold's score is the mean of up to {max(seeds)} seeds.")
+    elif max(seeds) > 1:
         sentences.append(rf"Mean $\pm$ standard deviation over {max(seeds)} seeds.")
         if min(seeds) == 1:
             sentences.append("The other rows are single runs.")

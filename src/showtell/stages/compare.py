@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from showtell.figures.html import picture, render
 from showtell.figures.labels import scaled
 from showtell.figures.tables import Cell, Row, as_csv, as_latex, warnings_of
 from showtell.io.files import read_json, write_bytes
+from showtell.io.streams import batched
+from showtell.metrics.folds import merged_report, over_folds
 from showtell.metrics.scores import statistics
 from showtell.metrics.statistic import Statistic, over_seeds
 
@@ -36,25 +39,38 @@ def run(
     table: Path,
     latex: Path,
     out: Path,
+    folds: Sequence[str] = (),
 ) -> None:
-    """The lists of files follow the order of the `models`' runs."""
+    """The lists of files follow the order of the `models`' runs, for one fold after another."""
     rows = [Row(row["model"], row["name"], row["varied"], dict(row["runs"])) for row in models]
     runs = [run for row in rows for run in row.runs]
-    results = dict(zip(runs, map(read_json, decoded), strict=True))
-    summaries = dict(zip(runs, map(read_json, reports), strict=True))
-    scores = {run: statistics(np.load(path)) for run, path in zip(runs, counts, strict=True)}
-    names = _images(comparison, results)
+    decoded_folds = _by_fold(runs, [read_json(path) for path in decoded])
+    report_folds = _by_fold(runs, [read_json(path) for path in reports])
+    score_folds = _by_fold(runs, [statistics(np.load(path)) for path in counts])
+    images = [_images(comparison, results) for results in decoded_folds]
+    # The examples and the costs are those of the first fold.
+    results = decoded_folds[0]
+    names = images[0]
+    summaries = {run: merged_report([fold[run] for fold in report_folds]) for run in runs}
 
-    keys = [key for key in COLUMNS if all(key in found for found in scores.values())]
+    every = [scores for fold in score_folds for scores in fold.values()]
+    keys = [key for key in COLUMNS if all(key in scores for scores in every)]
     for key in keys:
-        _fill(rows, key, [[scores[run][key] for run in row.runs] for row in rows])
+        by_run = {run: [fold[run][key] for fold in score_folds] for run in runs}
+        _fill(rows, key, [[over_folds(by_run[run]) for run in row.runs] for row in rows])
+        if folds:
+            _set_deviation_over_folds(rows, key, by_run)
         _mark_best(rows, key, summaries)
     for row in rows:
+        row.folds = folds
         row.cost = results[row.first_run].get("cost", {})
         warnings = (text for run in row.runs for text in summaries[run]["warnings"])
         row.warnings = list(dict.fromkeys(warnings))
 
-    about = f"{len(names)} {'test' if split == 'test' else 'validation'} images of {dataset}"
+    kind = "test" if split == "test" else "validation"
+    about = f"{sum(map(len, images))} {kind} images of {dataset}"
+    if folds:
+        about += f", in {len(folds)} folds"
     write_bytes(table, as_csv(rows).encode())
     write_bytes(latex, as_latex(rows, comparison, f"Scores on {about}", SIGNIFICANCE).encode())
     render(
@@ -71,6 +87,11 @@ def run(
         examples=_examples(rows, names, results, captions, photos),
         warnings=warnings_of(rows),
     )
+
+
+def _by_fold(runs: list[str], values: list[Any]) -> list[ByRun]:
+    """A comparison without folds counts as one."""
+    return [dict(zip(runs, fold, strict=True)) for fold in batched(values, len(runs))]
 
 
 def _images(comparison: str, results: ByRun) -> list[str]:
@@ -99,6 +120,13 @@ def _fill(rows: list[Row], key: str, runs: list[list[Statistic]]) -> None:
             if test["p"] < SIGNIFICANCE:
                 cell.sign = int(np.sign(test["difference"]))
         row.cells[key] = cell
+
+
+def _set_deviation_over_folds(rows: list[Row], key: str, runs: dict[str, list[Statistic]]) -> None:
+    """A fold's score is the mean over its seeds."""
+    for row in rows:
+        scores = [[fold.value for fold in runs[run]] for run in row.runs]  # [seed, fold]
+        row.cells[key].sd = float(np.std(np.mean(scores, axis=0), ddof=1))
 
 
 def _mark_best(rows: list[Row], key: str, summaries: ByRun) -> None:

@@ -55,4 +55,5 @@ def run(
         warnings=[warning for one, store in pairs for warning in one.card.unread_rows(store)],
         cost=with_extraction(cost, dataset, {store.rows_key for store in stores}),
         skipped_in_any_split=about["skipped_in_any_split"],
+        training_copies=images.training_copies(stores),
     )

@@ -18,17 +18,14 @@ log = logging.getLogger(__name__)
 
 def captions(dataset: str, settings: Dataset, downloads: list[Path], out: Path) -> None:
     manifest = build_manifest(dataset, settings, contents(downloads))
+    manifest.check()
+    manifest.separate(settings, _digests(dataset, manifest.paths))
     manifest.check(splits=True)
     if warnings := manifest.records.warnings:
         log.warning(listing("warning", warnings))
     sizes = ", ".join(f"{count} {split}" for split, count in manifest.sizes().items())
     log.info("%s: %s images; %d left out", dataset, sizes, manifest.left_out)
-    items = [
-        {"name": i.name, "id": i.id, "split": i.split, "domain": i.domain, "captions": i.captions}
-        for i in manifest.items
-    ]
-    limited = {"limited_from": manifest.whole} if manifest.whole > len(items) else {}
-    write_json(out, {"images": items, "left_out": manifest.left_out} | limited)
+    write_json(out, manifest.as_json())
 
 
 def photos(
@@ -38,8 +35,9 @@ def photos(
     manifest = build_manifest(dataset, settings, contents(downloads))
     locate_photos(manifest, settings, contents(downloads))
     manifest.check()
-    paths, names = manifest.paths, [item.name for item in manifest.items]
-    digests = dict(zip(paths, file_digests(paths.values(), ["photos", dataset]), strict=True))
+    paths = manifest.paths
+    names = [item.name for item in manifest.items]
+    digests = _digests(dataset, paths)
     before = read_json(out) if out.exists() and not work.forced else {}
     new = [name for name in names if before.get(name) != [digests.get(name), paths.get(name)]]
     bad = bad_photos(new, paths, photo_folders(settings, contents(downloads)), threads)
@@ -51,3 +49,9 @@ def photos(
     elif bad:
         log.warning(listing(f"warning: {heading}, and are skipped", manifest.with_own_names(bad)))
     write_json(out, {name: [digests[name], paths[name]] for name in names if name not in bad})
+
+
+def _digests(dataset: str, paths: dict[str, str]) -> dict[str, str | None]:
+    if not paths:  # asking for none would make the memo forget all
+        return {}
+    return dict(zip(paths, file_digests(paths.values(), ["photos", dataset]), strict=True))

@@ -36,4 +36,5 @@ def run(
     facts = {"device": describe(CPU), "nearest": {"photos": count, **store.extractor.model_dump()}}
     cost = {"parameters": 0, "seconds": progress.seconds / len(written)}
     cost = with_extraction(cost, dataset, {store.rows_key})
-    images.write(written, out, attention, facts=facts, cost=cost)
+    copies = images.training_copies([store])
+    images.write(written, out, attention, facts=facts, cost=cost, training_copies=copies)

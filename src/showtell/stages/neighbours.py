@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from showtell.datasets.separation import training_copies
 from showtell.io.files import atomic, read_json
 from showtell.io.progress import Progress
 from showtell.metrics.tokens import plain_tokens
@@ -14,7 +15,9 @@ from showtell.vision.store import Store
 def run(language: str, captions: Path, features: Path, out: Path) -> None:
     with Store(features) as store:
         images = read_json(captions)["images"]
-        items = [i for i in images if i["split"] == "train" and i["name"] in store.index]
+        splits = {image["name"]: image["split"] for image in images}
+        usable = store.index.keys() - training_copies(splits, store.digests_by_name())
+        items = [i for i in images if i["split"] == "train" and i["name"] in usable]
         found = np.empty((len(items), store.width), np.float16)
         for row, item in zip(
             Progress("indexing", len(items), "images").over(found), items, strict=True

@@ -16,7 +16,7 @@ def read(dataset: str, split: str, file: str, captions: Path, out: Path) -> None
     """Before any training. The file may hold other splits' images too."""
     manifest, path = read_json(captions), Path(file).expanduser()
     request = Request(predictions=True, caption_option="the headings `image_id` and `caption`")
-    part = "limited_from" in manifest
+    part = "limited_from" in manifest or "training_copies" in manifest
     found, records = read_predictions(path, of_items(manifest["images"]), request, of_more=part)
     names = [item["name"] for item in manifest["images"] if item["split"] == split]
     if lacking := [name for name in names if name not in found]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from showtell import __version__
 from showtell.datasets.objects import Objects
+from showtell.datasets.separation import copies_warning, cut_groups_warning
 from showtell.errors import refuse, some
 from showtell.io.files import read_json, write_arrays, write_json
 from showtell.metrics.measurement import Evidence
@@ -70,6 +71,7 @@ def run(
     report["warnings"] += result["warnings"]
     report["warnings"] += _model_warnings(dataset, folder)
     report["warnings"] += _caption_warnings(report["diagnostics"])
+    _note_separation(report, manifest, result)
     if judge := checked.get("judge"):
         _note_judge(report, judge)
     _note_labellers(report, "references", references_by)
@@ -142,6 +144,16 @@ def _provenance(folder: ModelFolder | None) -> Json:
     ]
     decode = folder.card.settings.decode.model_dump(mode="json")
     return {"decode": decode, "networks": networks}
+
+
+def _note_separation(report: Json, manifest: Json, result: Json) -> None:
+    copies = manifest.get("training_copies", []) + result.get("training_copies", [])
+    cut = manifest.get("cut_groups", [])
+    report["diagnostics"] |= {"copies_left_out": len(copies), "groups_cut": len(cut)}
+    if copies:
+        report["warnings"].append(copies_warning(copies))
+    if cut:
+        report["warnings"].append(cut_groups_warning(manifest["kept_together"], cut))
 
 
 def _note_judge(report: Json, judge: Json) -> None:

@@ -12,6 +12,7 @@ from showtell.cache.paths import saved
 from showtell.cache.records import Work
 from showtell.config.model import Model, Own, Scst
 from showtell.config.network_file import code_key, load_class, split_source
+from showtell.datasets.separation import copies_warning, training_copies
 from showtell.datasets.words import Vocabulary
 from showtell.errors import ShowtellError
 from showtell.hardware.kernels import for_training
@@ -28,6 +29,23 @@ from showtell.training.runs import train_once
 from showtell.vision.store import Store
 
 log = logging.getLogger(__name__)
+
+
+def _corpus(tokens: Path, store: Store) -> Corpus:
+    """Copies among downloaded photos and imported features show only now, in the store."""
+    corpus = Corpus(**read_json(tokens))
+    splits = dict.fromkeys(store.names, "test")
+    splits |= dict.fromkeys(corpus.references, "train")
+    splits |= dict.fromkeys(corpus.validation, "val")
+    copies = training_copies(splits, store.digests_by_name())
+    if copies:
+        log.warning("warning: %s", copies_warning(copies))
+    if copies and set(corpus.images) <= set(copies):
+        raise ShowtellError(
+            f"{store.path}: every training image is a copy of a validation or test image. Check "
+            "that the photos or features differ."
+        )
+    return corpus.without(set(copies))
 
 
 def _content(corpus: Corpus, tokens: Path, store: Store) -> dict[str, Any]:
@@ -49,7 +67,8 @@ def xe(
     save_seconds: float,
     out: Path,
 ) -> None:
-    corpus, store = Corpus(**read_json(tokens)), Store(features)
+    store = Store(features)
+    corpus = _corpus(tokens, store)
     classes = [load_class(settings.source)] if settings.source else []
     origin = ModelFolder.open(settings.init_from, classes) if settings.init_from else None
     network, pinned = settings.network, read_json(vectors) if vectors and not origin else {}
@@ -128,7 +147,8 @@ def scst(
     out: Path,
     networks: Sequence[str] = (),
 ) -> None:
-    corpus, store = Corpus(**read_json(tokens)), Store(features)
+    store = Store(features)
+    corpus = _corpus(tokens, store)
     folder = ModelFolder.open(origin, [*map(load_class, networks)])
     inputs, card = _content(corpus, tokens, store), folder.card.with_settings(scst=settings)
     inputs = run_key("train.scst", **inputs, scst=settings, xe=folder.weights_digest())

@@ -1,7 +1,7 @@
 """The numbered captions that training reads, and the order in which it reads them."""
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Container, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,19 @@ class Corpus:
     buckets: list[list[list[int]]]  # for each length, its (image, caption) pairs
     references: dict[str, list[str]]  # of training and validation images, tokenised for scoring
     validation: list[str]
+
+    def without(self, names: Collection[str]) -> "Corpus":
+        """The same, but for these training images."""
+        if not names:
+            return self
+        kept = {n: c for n, c in zip(self.images, self.captions, strict=True) if n not in names}
+        return replace(
+            self,
+            images=list(kept),
+            captions=list(kept.values()),
+            buckets=length_buckets(list(kept.values())),
+            references={n: texts for n, texts in self.references.items() if n not in names},
+        )
 
 
 def length_buckets(captions: list[list[list[int]]]) -> list[list[list[int]]]:

@@ -58,6 +58,10 @@ class Store:
     def width(self) -> int:
         return self.columns["features"].shape[1]
 
+    def digests_by_name(self) -> dict[str, str]:
+        """Of each image's photo; or of its rows, if they were imported."""
+        return dict(zip(self.names, self.digests, strict=True))
+
     def read(self, name: str, column: str = "features") -> np.ndarray:
         i = self.index[name]
         return self.columns[column][self.offsets[i] : self.offsets[i + 1]]

@@ -67,8 +67,13 @@ def _flat(settings: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, l
         if isinstance(value, Mapping) and value:
             yield from _flat(value, f"{above}{key}.")
         else:
-            several = isinstance(value, list | tuple | Mapping)
-            yield f"{above}{key}", [] if value is None else [*value] if several else [value]
+            yield f"{above}{key}", _as_list(value)
+
+
+def _as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return [*value] if isinstance(value, list | tuple | Mapping) else [value]
 
 
 def nested(point: Point) -> dict[str, Any]:

@@ -151,7 +151,8 @@ class Crop(Section):
 
     @property
     def name(self) -> str:
-        return f"{self.fit}-{self.size}" + f"-{self.short_side}" * (self.fit == "centre")
+        name = f"{self.fit}-{self.size}"
+        return f"{name}-{self.short_side}" if self.fit == "centre" else name
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

@@ -31,32 +31,38 @@ def read_captions(paths: Iterable[str | Path], request: Request = Request()) -> 
     files = caption_files(paths)
     # Hugging Face's metadata files each name the photos beside them.
     homes = {file: os.path.abspath(file.parent) for file in files if file.name in METADATA}
+    top = os.path.commonpath([*homes.values()]) if homes else ""
     for path in files:
-        table = Table(str(path), "")
-        try:
-            table = read_sidecars(path, request) if path.is_dir() else _read_file(path, request)
-            if not (table.rows or table.problems):
-                raise ShowtellError(f"{path}: it holds no captions.")
-            home = homes.get(path)
-            below = os.path.relpath(home, os.path.commonpath([*homes.values()])) if home else "."
-            folder = clean_name(f"{below}/")
-            names = records.add(table, choose(table, request), folder) if table.rows else []
-        except ShowtellError as error:
-            table.problems.append(str(error))
-        else:
-            table_file = str(path)
-            for name in names:
-                entry = records.images[name]
-                entry.files += (table_file,)
-                if home and not entry.photo:
-                    entry.photo = clean_name(f"{home}/{name.removeprefix(folder)}")
-        records.problems += table.problems
-        records.warnings += table.warnings
+        file = (str(path),)
+        home = homes.get(path)
+        folder = clean_name(f"{os.path.relpath(home, top)}/") if home else ""
+        for name in _add_file(records, path, folder, request):
+            entry = records.images[name]
+            entry.files += file
+            if home and not entry.photo:
+                entry.photo = clean_name(f"{home}/{name.removeprefix(folder)}")
     return records
 
 
+def _add_file(records: Records, path: Path, folder: str, request: Request) -> list[str]:
+    """Returns the names of the file's images, with `folder` in front."""
+    table = Table(str(path), "")
+    names = []
+    try:
+        table = read_sidecars(path, request) if path.is_dir() else _read_file(path, request)
+        if table.rows:
+            names = records.add(table, choose(table, request), folder)
+        elif not table.problems:
+            table.problems.append(f"{path}: it holds no captions.")
+    except ShowtellError as error:
+        table.problems.append(str(error))
+    records.problems += table.problems
+    records.warnings += table.warnings
+    return names
+
+
 def caption_files(paths: Iterable[str | Path]) -> list[Path]:
-    """A folder stands for its metadata or Parquet files, unless its captions lie one by one."""
+    """Replaces a folder by its metadata or Parquet files, unless it has a text for each photo."""
     files = []
     for path in (Path(path).expanduser() for path in paths):
         inside = {name: Path(file) for name, file in walk(str(path))} if path.is_dir() else {}

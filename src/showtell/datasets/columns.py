@@ -9,57 +9,44 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from showtell.config.data import Columns
-from showtell.datasets.names import SUFFIXES
+from showtell.datasets.contents import (
+    BARE_ID,
+    BASE64,
+    FILE,
+    JOINER,
+    URL,
+    counts_up,
+    is_decimal,
+    is_file_or_url,
+    is_prompt,
+    is_prose,
+    is_text,
+    mostly,
+)
+from showtell.datasets.headings import (
+    ANSWER,
+    ANY_NAME,
+    CAPTION,
+    CREDIT,
+    ID,
+    IMAGE,
+    PARTS,
+    PREDICTION,
+    REFERENCE,
+    SPLIT_NAMES,
+    best_fits,
+    heading_key,
+    heads_captions,
+    heads_several,
+    plain,
+    role_of,
+)
 from showtell.datasets.table import SAMPLE, Table
 from showtell.errors import ShowtellError, some
 
 MAX_COLUMNS = 1000
 IMAGE_OPTION = "--image-column or `columns: {image: …}`"
 SPLIT_OPTION = "`columns: {split: …}`"
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-# Flickr's token files number each caption after a #.
-FILE = re.compile(rf".+\.(?:{SUFFIXES})(?:\.\d)?(?:#\w+)*|[^\s#]+#\d+", re.IGNORECASE)
-URL = re.compile(r"https?://\S+")
-JOINER = re.compile(r"\s\|+\s")
-BARE_ID = re.compile(r"(?=\S*\d)\S+")
-
-# Headings as `plain` spells them. In a tuple, the first is the best.
-_PHOTO = "(image|img|photo|picture|pic)"
-_ID = (f"({_PHOTO}|coco)id", "imagekey")
-_IMAGE = (f"{_PHOTO}?file(name|path)?", f"{_PHOTO}(name|path|s)?", "path", *_ID)
-_ANY_NAME = ("name", "id")
-_TEXT = "(caption|cap|text|sentence|description)s?"
-_ANSWER = "gpt|assistant"
-_CAPTION = (
-    f"{_PHOTO}?(caption|cap)s?(text|str)?",
-    "sentences?(raw)?",
-    "raw",
-    "text",
-    "alttext",
-    f"{_PHOTO}?descriptions?",
-    "comments?",
-    _ANSWER,
-)
-_REFERENCE = (
-    f"(references?|refs?|groundtruths?|gts?|truth|gold)({_TEXT})?|{_TEXT}(gt|ref|true)"
-    f"|(true|actual|target|human|real){_TEXT}"
-)
-_PREDICTION = (
-    f"(predictions?|predicted|predict|preds?|generated|hypothes[ie]s|hyps?|candidates?)({_TEXT})?"
-    f"|{_TEXT}(pred|predicted|generated)|(gen|model|output){_TEXT}"
-)
-_CREDIT = (
-    f"{_PHOTO}?(photographer|credits?|author|artist|creator|owner|copyright|rights|licen[cs]e"
-    "|source|attribution|annotator|user|by)(name)?"
-)
-# Lists of what is in a photo, whose texts do not describe the whole.
-_PARTS = "(object|region|b?box|detection|segment|instance|crop)e?s|entities"
-_ASKS = re.compile(r"(describe|provide|write|generate|give|what)\b|.*(\?$|<image>)", re.I | re.S)
-_BASE64 = re.compile(r"(data:image/\S+,)?(?=\D*\d)[A-Za-z\d+/=_-]{200,}")
 
 
 class Request(NamedTuple):
@@ -108,31 +95,6 @@ class Choice(NamedTuple):
         )
 
 
-def plain(heading: str) -> str:
-    return re.sub(r"[\W_\d]+", "", heading.casefold())
-
-
-def mostly(flags: Iterable[object]) -> bool:
-    found = [*map(bool, flags)]
-    return 2 * sum(found) > len(found)
-
-
-def is_file_or_url(cell: str) -> bool:
-    return bool(FILE.fullmatch(cell) or URL.fullmatch(cell))
-
-
-def heads_images(headings: Iterable[str]) -> bool:
-    return bool(_best(headings, _IMAGE + _ANY_NAME))
-
-
-def heads_captions(headings: Iterable[str]) -> bool:
-    return bool(_best(headings, (*_CAPTION, _REFERENCE, _PREDICTION)))
-
-
-def is_header(cells: Sequence[str]) -> bool:
-    return heads_images(cells) and heads_captions(cells)
-
-
 def choose(table: Table, request: Request) -> Choice:
     if len(table.headings) > MAX_COLUMNS:
         raise ShowtellError(f"{table.source}: past the limit of {MAX_COLUMNS:,} columns or keys.")
@@ -140,10 +102,11 @@ def choose(table: Table, request: Request) -> Choice:
     images = _named(table, [said.image], request)
     captions = _named(table, said.caption, request)
     splits = _named(table, [said.split], request)
+    # A sample of each column that is still free. Every choice takes its columns out.
     cells = {h: table.sample(h) for h in table.headings if h not in (*images, *captions, *splits)}
     named = bool(images)
     extra = _extra_columns(table.headings, request.extra)
-    encoded = [h for h in cells if mostly(map(_BASE64.fullmatch, cells[h]))]
+    encoded = [h for h in cells if mostly(map(BASE64.fullmatch, cells[h]))]
     cells = {h: cells[h] for h in cells if h not in encoded}
     doubts = []
 
@@ -157,7 +120,7 @@ def choose(table: Table, request: Request) -> Choice:
         if images and not sure:
             doubts.append(IMAGE_OPTION)
     # Karpathy's imgid is only a row number.
-    ids = [h for h in _best(cells, _ID) if h != "imgid"]
+    ids = [h for h in best_fits(cells, ID) if h != "imgid"]
     if not splits:
         splits, sure = _split_columns(table, cells)
         if request.splits and len(splits) > 1:
@@ -168,7 +131,7 @@ def choose(table: Table, request: Request) -> Choice:
     flags = [h for h in cells if cells[h] and {*map(str.lower, cells[h])} <= {"true", "false"}]
     cells = {h: cells[h] for h in cells if h not in (*ids, *splits, *flags)}
 
-    prose = [h for h in cells if _is_text(cells[h]) and _is_prose(cells[h])]
+    prose = [h for h in cells if is_text(cells[h]) and is_prose(cells[h])]
     for heading in extra:
         if heading in cells and not heads_captions([heading]) and prose != [heading]:
             del cells[heading]
@@ -176,6 +139,7 @@ def choose(table: Table, request: Request) -> Choice:
     if not captions:
         captions, sure = _caption_columns(cells, prose, request.predictions)
         captions = [*cells] if request.labels else captions
+        # Several columns are right only if they are numbered, as `caption 1` and `caption 2`.
         numbered = len({*map(plain, captions)}) == 1 and plain(captions[0])
         tied = len(captions) > 1 and (request.predictions or not numbered)
         if tied or not (captions or all(row.listed for row in table.rows)):
@@ -192,7 +156,7 @@ def choose(table: Table, request: Request) -> Choice:
         other_texts=[h for h in prose if h not in captions],
         image_was_named=named,
         joined=not request.predictions and any(_joins_captions(table, h) for h in captions),
-        may_hold_words=not (request.labels or any(map(_heads_several, captions))),
+        may_hold_words=not (request.labels or any(map(heads_several, captions))),
         predictions=request.predictions,
         encoded_photos=encoded,
         doubt=", and ".join(doubts),
@@ -202,17 +166,12 @@ def choose(table: Table, request: Request) -> Choice:
 
 def caption_keys(cells: dict[str, list[str]], predictions: bool) -> list[str]:
     """Which of an object's keys could hold its caption, given the texts under each."""
-    prose = [key for key in cells if _is_text(cells[key]) and _is_prose(cells[key])]
+    prose = [key for key in cells if is_text(cells[key]) and is_prose(cells[key])]
     return _caption_columns(cells, prose, predictions)[0]
 
 
-def heading_key(heading: str) -> str:
-    """`Patient ID` and `patient_id` are one heading. Digits count, unlike in `plain`."""
-    return re.sub(r"[\W_]+", "", heading.casefold())
-
-
 def _extra_columns(headings: list[str], wanted: Iterable[str]) -> list[str]:
-    """By the whole heading, or the last part of a nested key."""
+    """The wanted columns, found by their whole heading or by a nested key's last part."""
     keys = {heading_key(heading) for heading in wanted}
     return [h for h in headings if keys & {heading_key(h), heading_key(h.rpartition(".")[2])}]
 
@@ -220,19 +179,15 @@ def _extra_columns(headings: list[str], wanted: Iterable[str]) -> list[str]:
 def _joins_captions(table: Table, heading: str) -> bool:
     cells = (row.cells.get(heading) for row in table.rows[:SAMPLE])
     piped = [isinstance(cell, str) and JOINER.search(cell) for cell in cells]
-    return _heads_several(heading) and mostly(piped)
-
-
-def _heads_several(heading: str) -> bool:
-    """As `captions` does, unlike `caption` and `tokens`."""
-    return plain(heading).endswith("s") and not plain(heading).endswith(("tokens", "words"))
+    return heads_several(heading) and mostly(piped)
 
 
 def _named(table: Table, names: Iterable[str | None], request: Request) -> list[str]:
-    """By its heading, the last part of a nested key, or its number."""
+    """The columns that the user names: by heading, by a nested key's last part, or by number."""
     found = []
     for name in filter(None, names):
-        known, folded = table.headings, name.strip().casefold()
+        known = table.headings
+        folded = name.strip().casefold()
         fits = (
             [h for h in known if h == name]
             or [h for h in known if h.casefold() == folded]
@@ -247,37 +202,31 @@ def _named(table: Table, names: Iterable[str | None], request: Request) -> list[
     return found
 
 
-def _best(headings: Iterable[str], patterns: Iterable[str]) -> list[str]:
-    spelled = {heading: plain(heading) for heading in headings}
-    groups = ([h for h in spelled if re.fullmatch(pattern, spelled[h])] for pattern in patterns)
-    return next(filter(None, groups), [])
-
-
 def _image_columns(cells: dict[str, list[str]], extra: list[str]) -> tuple[list[str], bool]:
     """The best candidates, and whether their headings say so."""
     filled = [h for h in cells if cells[h]]
     urls = [h for h in filled if mostly(map(URL.fullmatch, cells[h]))]
     files = [h for h in filled if mostly(map(FILE.fullmatch, cells[h]))]
     local = [h for h in files if h not in urls]
-    if found := _best(local, _IMAGE + _ANY_NAME) or _best(files, _IMAGE):
+    if found := best_fits(local, IMAGE + ANY_NAME) or best_fits(files, IMAGE):
         return found, True
     if local:
         names = {tuple(cell.rpartition("/")[2] for cell in cells[h]) for h in local}
         return [max(local, key=lambda h: len(cells[h][0]))] if len(names) == 1 else local, False
     sentences = [h for h in filled if mostly(cell.count(" ") > 1 for cell in cells[h])]
-    if found := _best(filled, _IMAGE):
+    if found := best_fits(filled, IMAGE):
         return found, found[0] not in sentences
-    if found := files or _best(filled, _ANY_NAME) or urls:
+    if found := files or best_fits(filled, ANY_NAME) or urls:
         return found, not (files or urls)
     labels = [h for h in filled if len(cells[h]) > 5 and {*cells[h]} <= {"0", "1"}]
     filled = [h for h in filled if h not in sentences + labels]
     ids = [
-        h for h in filled if mostly(BARE_ID.fullmatch(c) and not _is_decimal(c) for c in cells[h])
+        h for h in filled if mostly(BARE_ID.fullmatch(c) and not is_decimal(c) for c in cells[h])
     ]
     # A patient's id names the images only where nothing else can.
     filled.sort(key=lambda heading: heading in extra)
     ids.sort(key=lambda heading: heading in extra)
-    codes = [h for h in ids if not _counts_up(cells[h])]
+    codes = [h for h in ids if not counts_up(cells[h])]
     return [h for h in codes if h not in extra] or codes or ids[:1] or filled[:1], False
 
 
@@ -296,18 +245,9 @@ def _refuse_a_category(table: Table, heading: str, cells: dict[str, list[str]]) 
         )
 
 
-def _is_decimal(cell: str) -> bool:
-    return bool(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", cell))
-
-
-def _counts_up(cells: list[str]) -> bool:
-    """As the numbers of rows do, or those of an image's captions."""
-    return all(cell.isdecimal() and len(cell) < 4 and int(cell) <= len(cells) for cell in cells)
-
-
 def _split_columns(table: Table, cells: dict[str, list[str]]) -> tuple[list[str], bool]:
     holding = [h for h in cells if any(cell.lower() in SPLIT_NAMES for cell in cells[h])]
-    if found := _best(cells, ["split"]) or _best(holding, ["set|subset"]):
+    if found := best_fits(cells, ["split"]) or best_fits(holding, ["set|subset"]):
         return found[:1], True
     for heading in holding:
         splits = {SPLIT_NAMES.get(str(row.cells.get(heading)).lower()) for row in table.rows}
@@ -316,57 +256,33 @@ def _split_columns(table: Table, cells: dict[str, list[str]]) -> tuple[list[str]
     return found, not found
 
 
-def _is_text(cells: list[str]) -> bool:
-    """Not numbers, dates, codes, addresses or the names of splits."""
-    return mostly(
-        re.search(r"[^\W\d_]|[^\x00-\x7f]", cell)
-        and not (BARE_ID.fullmatch(cell) and cell.isascii())
-        and not (is_file_or_url(cell) or cell.lower() in SPLIT_NAMES)
-        for cell in cells
-    )
-
-
-def _is_prose(cells: list[str]) -> bool:
-    return mostly(" " in cell or not cell.isascii() for cell in cells)
-
-
-def _is_prompt(cells: list[str]) -> bool:
-    return mostly(map(_ASKS.match, cells)) or (len(cells) > 2 and len({*cells}) == 1)
-
-
 def _describes_no_photo(heading: str, cells: list[str]) -> bool:
     """Whether a column holds what a model was asked, or texts about parts of the photo."""
     *parents, last = map(plain, heading.split("."))
-    if any(re.fullmatch(_PARTS, parent) for parent in parents):
+    if any(re.fullmatch(PARTS, parent) for parent in parents):
         return True
     # A poor model may well give every photo the same caption.
-    is_named_a_caption = _role(heading) or _best([last], (_CAPTION[0], _ANSWER))
-    return _is_prompt(cells) and not is_named_a_caption
-
-
-def _role(heading: str) -> str | None:
-    """A nested key has its parent's, as `predictions.text` does."""
-    *parents, last = map(plain, heading.split("."))
-    parts = [plain(heading), last, *(parents if _best([last], _CAPTION) else [])]
-    return next((role for role in (_PREDICTION, _REFERENCE) if _best(parts, [role])), None)
+    is_named_a_caption = role_of(heading) or best_fits([last], (CAPTION[0], ANSWER))
+    return is_prompt(cells) and not is_named_a_caption
 
 
 def _caption_columns(
     cells: dict[str, list[str]], prose: list[str], predictions: bool
 ) -> tuple[list[str], bool]:
     """The best candidates, and whether their headings leave no doubt."""
-    wanted_role = _PREDICTION if predictions else _REFERENCE
-    other_role = _REFERENCE if predictions else _PREDICTION
-    wanted = [h for h in cells if _role(h) == wanted_role]
-    opposite = [h for h in cells if _role(h) == other_role]
-    roleless = [h for h in cells if not _role(h) and not _best([h], [_CREDIT])]
+    wanted_role = PREDICTION if predictions else REFERENCE
+    other_role = REFERENCE if predictions else PREDICTION
+    wanted = [h for h in cells if role_of(h) == wanted_role]
+    opposite = [h for h in cells if role_of(h) == other_role]
+    roleless = [h for h in cells if not role_of(h) and not best_fits([h], [CREDIT])]
     beside_the_point = [h for h in roleless if _describes_no_photo(h, cells[h])]
     if any(h in prose and h not in beside_the_point for h in roleless):
         roleless = [h for h in roleless if h not in beside_the_point]
 
-    texts = [h for h in cells if _is_text(cells[h])]
+    texts = [h for h in cells if is_text(cells[h])]
     by_heading = [
-        [h for h in roleless if _best([h, h.rpartition(".")[2]], [pattern])] for pattern in _CAPTION
+        [h for h in roleless if best_fits([h, h.rpartition(".")[2]], [pattern])]
+        for pattern in CAPTION
     ]
     candidates = [
         # A `reference` that holds catalogue numbers is not meant. A blank `prediction` is.

@@ -4,7 +4,9 @@ import csv
 import re
 from itertools import islice
 
-from showtell.datasets.columns import BARE_ID, FILE, URL, Request, heads_captions, is_header, mostly
+from showtell.datasets.columns import Request
+from showtell.datasets.contents import BARE_ID, FILE, URL, mostly
+from showtell.datasets.headings import heads_captions, is_header
 from showtell.datasets.names import SUFFIXES
 from showtell.datasets.sheets import Line, as_lines, tabulate
 from showtell.datasets.table import SAMPLE, Row, Table
@@ -114,7 +116,10 @@ def _split(lines: list[str], at: int, delimiter: str, table: Table) -> tuple[lis
 
 
 def _starts_a_row(line: str, name_above: str, delimiter: str, padded: bool) -> bool:
-    """`1945, seen from a balcony` starts none, unless the rows look like that."""
+    """Whether a line inside quotes is really the next image's row.
+
+    `1945, seen from a balcony` is not, unless the row above looks like that too.
+    """
     start, delimited, rest = line.partition(delimiter)
     by_id = BARE_ID.fullmatch(name_above) and not FILE.fullmatch(name_above)
     alike = by_id and rest.startswith(" ") == padded

@@ -21,7 +21,7 @@ def is_file(groups: str) -> bool:
 def read_groups(
     settings: Dataset, caption_files: Sequence[str], items: list[dict[str, Any]], split: str
 ) -> dict[str, str]:
-    """Of a split's images. The files may name any others too."""
+    """The group of each of a split's images. The files may name other images too."""
     given = str(settings.groups)
     columns = Columns(image=settings.columns.image, caption=[given])
     request = Request(columns, settings.encoding, extra=wanted_headings(settings))

@@ -5,16 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from showtell.datasets.columns import (
-    BARE_ID,
-    FILE,
-    MAX_COLUMNS,
-    SPLIT_NAMES,
-    Request,
-    heads_captions,
-    heads_images,
-    is_header,
-)
+from showtell.datasets.columns import MAX_COLUMNS, Request
+from showtell.datasets.contents import BARE_ID, FILE
+from showtell.datasets.headings import SPLIT_NAMES, heads_captions, heads_images, is_header
 from showtell.datasets.names import is_photo
 from showtell.datasets.table import Row, Table, cell_text, values_in
 from showtell.errors import ShowtellError, some
@@ -174,7 +167,10 @@ def _rows(top: Any, source: str, table: Table, request: Request) -> Iterator[Row
 
 
 def _keys_are_headings(top: dict[str, Any], request: Request) -> bool:
-    """And not images' names: one heads images, by its own word or by the file names under it."""
+    """Whether the keys are headings, and not the names of images.
+
+    They are if one of them heads images, or has nothing but file names under it.
+    """
     words = [key for key in top if not BARE_ID.fullmatch(key)]  # unlike img_001
     if heads_images(words) or request.names_one_of(top):
         return True
@@ -212,7 +208,7 @@ def _hold_different_images(lists: list[list[Any]]) -> bool:
 
 
 def _columns(top: dict[str, Any], request: Request) -> dict[str, dict[Any, Any]]:
-    """If it is stored column by column, as by pandas or Hugging Face: each one's cells by row."""
+    """Each column's cells by row, if the JSON is stored by column, as pandas stores it."""
     if not 1 < len(top) <= MAX_COLUMNS:
         return {}
     if not (_keys_are_headings(top, request) or heads_captions(top)):

@@ -244,7 +244,10 @@ def _check_ids(items: list[Item], problems: list[str]) -> None:
 
 
 def _name_predicted_images(records: Records, files: Sequence[str]) -> None:
-    """Our predictions hold ids, which may look like other photos' names. The details hold names."""
+    """Where the captions are one of our models' predictions, call the images by their names.
+
+    Predictions hold ids, which may look like other photos' names. Their details hold both.
+    """
     names: dict[str, str] = {}
     for file in filter(labeller, files):
         if (details := Path(file).expanduser().with_name("details") / "test.json").exists():

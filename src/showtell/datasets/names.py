@@ -55,7 +55,8 @@ def walk(
             if not (loops or name.startswith((".", "__MACOSX", "@eaDir", "lost+found"))):
                 kept.append(name)
                 above[path] = way
-        folders[:], prefix = kept, os.path.relpath(here, top) + "/"
+        folders[:] = kept  # os.walk enters only these
+        prefix = os.path.relpath(here, top) + "/"
         for file in sorted(files):
             if not file.startswith("."):
                 yield clean_name(prefix + file), os.path.join(here, file)
@@ -86,7 +87,10 @@ class Finder:
 
     @cached_property
     def _index(self) -> dict[tuple[str, Folders], list[tuple[str, int, str]]]:
-        """By key and by each ending of its folders: a name, its depth and its file name."""
+        """Each name with its depth and file name, under its key and each ending of its folders.
+
+        So a/b/1.jpg is under ("1", ("a", "b")), ("1", ("b",)) and ("1", ()).
+        """
         index = defaultdict(list)
         for name in self.names:
             folders, key, file = _parts(name)
@@ -117,9 +121,9 @@ class Finder:
         return [name for name, _, other in same if other != file and _COCO.fullmatch(other)]
 
 
-def same_file(one: str, other: str) -> bool:
+def same_file(name: str, other: str) -> bool:
     """Whether two names could be one photo's, in whichever folders and formats."""
-    return _parts(one)[1] == _parts(other)[1]
+    return _parts(name)[1] == _parts(other)[1]
 
 
 def _parts(name: str) -> tuple[Folders, str, str]:

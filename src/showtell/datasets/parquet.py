@@ -23,7 +23,7 @@ def read_parquet(path: Path) -> Table:
 
 
 def packed_photos(path: Path) -> Iterator[tuple[str, bytes]]:
-    """Each one's name once unpacked, and its content."""
+    """Each photo's file name once it is unpacked, and its content."""
     for item in _items(path):
         yield from ((_named(v).unpacked, data) for v in item.values() if (data := _content(v)))
 
@@ -51,7 +51,7 @@ def _content(value: Any) -> bytes | None:
 
 
 def _named(value: Any) -> Any:
-    """A photo gives way to its name, which is its digest if it has no other."""
+    """Replaces a photo's bytes by its name. A photo without one is named after its digest."""
     path = value.get("path") if isinstance(value, dict) and "bytes" in value else None
     if not (data := _content(value)):
         return path or (

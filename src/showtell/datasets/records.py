@@ -8,7 +8,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from showtell.datasets.cells import are_words, captions_in, has_words
-from showtell.datasets.columns import JOINER, SPLIT_NAMES, Choice
+from showtell.datasets.columns import Choice
+from showtell.datasets.contents import JOINER
+from showtell.datasets.headings import SPLIT_NAMES
 from showtell.datasets.markers import without_markup
 from showtell.datasets.names import clean_name, is_photo
 from showtell.datasets.table import SAMPLE, PackedPhoto, Row, Table, cell_text, values_in

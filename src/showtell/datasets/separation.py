@@ -127,8 +127,10 @@ def _links(image: Image) -> list[tuple[str, str]]:
 
 
 def _key(unit: list[Image]) -> str:
-    """A group's own name, which a new image does not change. Copies go by their shortest name,
-    which is mostly the original's."""
+    """A group is dealt by its value, which a new image does not change.
+
+    Copies are dealt by their shortest name, which is mostly the original's.
+    """
     groups = [group for image in unit for group in image.groups]
     return min(groups or [image.name for image in unit], key=lambda name: (len(name), name))
 

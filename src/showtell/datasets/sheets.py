@@ -4,17 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from showtell.datasets.columns import (
-    BARE_ID,
-    FILE,
-    URL,
-    Request,
-    choose,
-    heads_captions,
-    is_file_or_url,
-    is_header,
-    mostly,
-)
+from showtell.datasets.columns import Request, choose
+from showtell.datasets.contents import BARE_ID, FILE, URL, is_file_or_url, mostly
+from showtell.datasets.headings import heads_captions, is_header
 from showtell.datasets.names import SUFFIXES
 from showtell.datasets.table import SAMPLE, Row, Table
 from showtell.errors import ShowtellError
@@ -30,7 +22,7 @@ class Line(NamedTuple):
 
 
 def as_lines(number: int, cells: list[str]) -> Iterator[Line]:
-    """None if it is blank."""
+    """Yields the line without its empty last cells, or nothing if it is blank."""
     while cells and not cells[-1].strip():
         cells.pop()
     if cells:
@@ -138,10 +130,12 @@ def _mend(lines: list[Line], width: int, image: int, joiner: str, table: Table) 
     names = [_unglue(line.cells)[image:][:1] for line in lines[:SAMPLE]]
     by_file = mostly(name and is_file_or_url(name[0].strip()) for name in names)
     whole: list[Line] = []
-    last, known = 0, None
+    number_above = 0
+    known = None  # the name in the line above, if it needed no mending
     for line in lines:
         number, cells = line
-        follows, last = number == last + 1, number
+        follows = number == number_above + 1
+        number_above = number
         if len(cells) == width and cells[image] == known:  # most lines, which need nothing
             whole.append(line)
             continue

@@ -5,7 +5,8 @@ from collections.abc import Container
 from itertools import pairwise
 from pathlib import Path
 
-from showtell.datasets.columns import FILE, Request, mostly
+from showtell.datasets.columns import Request
+from showtell.datasets.contents import FILE, mostly
 from showtell.datasets.json_table import flatten, parse
 from showtell.datasets.names import Finder, is_photo, walk
 from showtell.datasets.table import Row, Table

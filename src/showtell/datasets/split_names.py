@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from showtell.config.data import SPLITS
-from showtell.datasets.columns import SPLIT_NAMES, SPLIT_OPTION
+from showtell.datasets.columns import SPLIT_OPTION
+from showtell.datasets.headings import SPLIT_NAMES
 from showtell.datasets.records import Records
 from showtell.errors import some
 
@@ -83,8 +84,9 @@ def named_splits(records: Records, names: list[str], photos: Mapping[str, str]) 
 
 
 def _mark(name: str) -> _Mark | None:
-    """Whole words count, so `contest` has none."""
-    splits, subject = set(), []
+    """The split that a name mentions. Only whole words count, so `contest` mentions none."""
+    splits = set()
+    subject = []
     for word in map(str.lower, _WORD.findall(name)):
         if found := _SPLIT_WORD.fullmatch(word):
             splits.add(_SPLIT_WORDS[found[1]])

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from showtell.config.data import Dataset
-from showtell.datasets.columns import heading_key
+from showtell.datasets.headings import heading_key
 from showtell.datasets.records import Entry, Records
 from showtell.errors import some
 

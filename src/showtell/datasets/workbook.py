@@ -13,13 +13,15 @@ from showtell.io.files import MAX_TEXT_BYTES
 
 
 def read_workbook(path: Path, request: Request) -> Table:
-    """Its one visible sheet that holds captions."""
-    tables, causes = {}, []
+    """Reads the visible sheet that holds captions. There must be exactly one."""
+    tables = {}
+    causes = []
     for title, lines in _sheets(path).items():
         try:
             tables[title] = tabulate(lines, Table(f"{path}, sheet '{title}'", "xlsx"), request)
         except ShowtellError as error:
-            causes += [str(error)] * bool(lines)
+            if lines:
+                causes.append(str(error))
     if not tables:
         raise ShowtellError("\n  ".join(causes) or f"{path}: its visible sheets are empty.")
     if len(tables) > 1:

@@ -1,6 +1,7 @@
 """A network from outside the package, through every stage."""
 
 import json
+import py_compile
 import shutil
 from pathlib import Path
 
@@ -135,6 +136,59 @@ def test_opening_its_folder_runs_no_code(folder, cli, logs):
     done = cli("caption", model, photo, "--network", "kept/mine.py:UpDown", "--json")
     assert json.loads(done.out)["caption"] == written["caption"]
     assert not Path("ran").exists()
+
+
+def with_layers(folder, factor, importing="import layers"):
+    """The example, whose logits are scaled by the `layers.py` beside it."""
+    Path(folder).mkdir(exist_ok=True)
+    Path(folder, "layers.py").write_text(f"FACTOR = {factor}\n")
+    code = EXAMPLE.replace("self.output(", "self.scaled_output(")
+    method = "    def scaled_output(self, x):\n        return factor() * self.output(x)\n\n"
+    code = code.replace("    def reorder", f"{method}    def reorder")
+    code += f"\ndef factor():\n    {importing}\n    return layers.FACTOR\n"
+    Path(folder, "net.py").write_text(code)
+    return f"{folder}/net.py:UpDown"
+
+
+def factor_of(source):
+    return load_class(source).step.__globals__["factor"]()
+
+
+def test_an_ensemble_runs_each_network_with_its_own_modules(folder):
+    models = {"both": {"ensemble": ["a", "b"]}}
+    for name, factor in (("a", 1), ("b", 3)):
+        network = {"source": with_layers(name, factor), "options": {"width": 8}}
+        models[name] = TINY | {"network": network, "train": {"epochs": 1}}
+    folder.set(models=models)
+    build("model", model="both")
+    a, b = (load_class(f"{name}/net.py:UpDown") for name in "ab")
+    assert [factor_of(f"{name}/net.py:UpDown") for name in "ab"] == [1, 3]
+
+    def log_prob(model, network):
+        return Captioner.load(f"models/scenes_{model}", network=network).log_prob(PHOTO, "a red")[0]
+
+    assert log_prob("both", [b, a]) == pytest.approx((log_prob("a", a) + log_prob("b", b)) / 2)
+
+
+@pytest.mark.parametrize(
+    "importing",
+    [
+        "import layers",
+        "from . import layers",
+        "from parts import layers",
+        "import parts.layers; layers = parts.layers",
+    ],
+)
+def test_stale_bytecode_never_runs(importing):
+    source = with_layers("net", 1, importing)
+    Path("net/parts").mkdir()
+    Path("net/parts/layers.py").write_text("from layers import FACTOR\n")
+    assert factor_of(source) == 1
+    py_compile.compile(
+        "net/layers.py", invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH
+    )
+    with_layers("net", 2, importing)
+    assert factor_of(source) == 2
 
 
 def test_a_network_without_attention_says_so(folder, cli):

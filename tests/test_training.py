@@ -263,6 +263,16 @@ def test_only_the_same_models_runs_are_compared(caplog):
     assert re.findall("fine-tuning again.*differs in (.*)", caplog.text) == ["train.rate"]
 
 
+def test_taking_out_a_setting_that_had_no_effect_trains_nothing(computed):
+    prepare()
+    first = xe("model", train={"epochs": 1, "reinforce": 0.1})
+    assert xe("model", train={"epochs": 1}) == first
+    shutil.copytree("model", "first")
+    tuned = xe("model", "transformer", init_from="first", train={"epochs": 1})
+    assert xe("model", init_from="first", train={"epochs": 1}) == tuned
+    assert computed == ["xe", "xe"]
+
+
 def test_too_few_positions_are_refused_before_training():
     prepare()  # the longest caption has four words
     network = NETWORKS["m2"].model_dump()

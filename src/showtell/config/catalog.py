@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from showtell.config.comparison import Comparison, nested
 from showtell.config.data import Dataset, Extractor
+from showtell.config.idle import idle_settings
 from showtell.config.layers import merge, read_settings
 from showtell.config.model import Model
 from showtell.config.section import Amount, Section, explain
@@ -54,6 +55,7 @@ class Catalog:
             for layer in (presets, *overrides)
         ]
         self._unfolded: dict[str, str] = {}  # the data set of each fold
+        self.user_layers = self.layers[1:]
         top: dict[str, Any] = {}
         for layer in self.layers:
             top = merge(top, layer)
@@ -65,7 +67,10 @@ class Catalog:
         if all(isinstance(layer.get(kind, {}), Mapping) for layer in self.layers for kind in KINDS):
             problems += self._add_folds()
             problems += dict.fromkeys(self._problems())
-        refuse("the settings have mistakes", problems or [*self._add_grids()])
+        heading = "the settings have mistakes"
+        refuse(heading, problems)
+        refuse(heading, list(self._add_grids()))
+        refuse(heading, list(idle_settings(self)))
 
     def _add_folds(self) -> list[str]:
         """Each of a data set's `folds:` becomes a data set. Returns what is wrong with them."""
@@ -85,14 +90,18 @@ class Catalog:
 
     def _add_grids(self) -> Iterator[str]:
         """Each point of a comparison's `vary:` becomes a model. Yields what is wrong with them."""
-        self.layers.append({"models": (added := dict[str, Any]())})
+        added: dict[str, Any] = {}
+        self.layers.append({"models": added})
         for name in self.names("compare"):
-            own, place = self.comparison(name), f"compare.{name}.vary"
-            unread = set(own.vary)
-            for base in own.models:
-                for model, point in own.points(base, self.model(base)).items() if own.vary else ():
+            comparison = self.comparison(name)
+            place = f"compare.{name}.vary"
+            unread = set(comparison.vary)
+            for base in comparison.models:
+                for model, point in comparison.points(base, self.model(base)).items():
+                    if not point:  # it reads none of the varied settings
+                        continue
                     unread -= point.keys()
-                    added |= {model: {"base": base} | nested(point)} if point else {}
+                    added[model] = {"base": base} | nested(point)
                     for problem in self._problems_of("models", model):
                         cause = problem.removeprefix(f"models.{model}").lstrip(".: ")
                         yield f"{place}, for {base}: {cause}"
@@ -123,11 +132,23 @@ class Catalog:
         """The data set that this one is a fold of; or itself."""
         return self._unfolded.get(name, name)
 
+    def lineage(self, kind: str, name: str) -> list[str]:
+        """An entry, its `base:`, that one's, and so on."""
+        entries = [layer.get(kind, {}).get(name) for layer in self.layers]
+        bases = [str(e["base"]) for e in entries if _is_mapping(e) and e.get("base", name) != name]
+        if bases:
+            return [name, *self.lineage(kind, bases[-1])]
+        unseeded = re.sub(r"-seed\d+$", "", name)
+        if kind == "models" and unseeded != name and name not in self.names(kind):
+            return [name, *self.lineage(kind, unseeded)]
+        return [name]
+
     def unlimited(self, name: str) -> str:
         """The data set that this one is a rehearsal of, by `base:` and `limit:`; or itself."""
-        entries = [layer.get("datasets", {}).get(name) for layer in self.layers]
-        bases = [str(e["base"]) for e in entries if _is_mapping(e) and e.get("base", name) != name]
-        return self.unlimited(bases[-1]) if bases and self.dataset(name).limit else name
+        if name not in self.names("datasets") or not self.dataset(name).limit:
+            return name
+        lineage = self.lineage("datasets", name)
+        return self.unlimited(lineage[1]) if len(lineage) > 1 else name
 
     def extractor(self, name: str) -> Extractor:
         return self._build(Extractor, "extractors", name)
@@ -138,8 +159,8 @@ class Catalog:
     def comparison(self, name: str) -> Comparison:
         if name not in self.names("compare"):
             raise ShowtellError(f"add `compare: {{{name}: {{models: [...]}}}}` to the settings")
-        own = self._build(Comparison, "compare", name)
-        return own.model_copy(update={"dataset": own.dataset or name})
+        comparison = self._build(Comparison, "compare", name)
+        return comparison.model_copy(update={"dataset": comparison.dataset or name})
 
     def _build(self, section: type[S], kind: str, name: str, dataset: str = "") -> S:
         try:
@@ -164,11 +185,11 @@ class Catalog:
         bases = [str(entry["base"]) for entry in entries if entry.get("base", name) != name]
         merged = self._entry(kind, bases[-1], dataset, (*derived, name)) if bases else {}
         for entry in entries:
-            own = {key: value for key, value in entry.items() if key != "base"}
-            special = own.pop("per_dataset", {}) if kind == "models" else {}
+            general = {key: value for key, value in entry.items() if key != "base"}
+            special = general.pop("per_dataset", {}) if kind == "models" else {}
             if not (isinstance(special, Mapping) and all(map(_is_mapping, special.values()))):
                 raise ShowtellError(f"{kind}.{name}.per_dataset: expected settings by data set")
-            merged = merge(merged, own)
+            merged = merge(merged, general)
             if special:
                 whole = self.unfolded(dataset)
                 for wider in dict.fromkeys([self.unlimited(whole), whole, dataset]):
@@ -197,7 +218,9 @@ class Catalog:
         for key, target_kind, target in self._references(kind, name):
             known = self.names(target_kind)
             if not {target, re.sub(r"-seed\d+$", "", target)} & set(known):
-                hint = suggest(target, known) + " (or give it a `dataset:`)" * (not key)
+                hint = suggest(target, known)
+                if not key:  # a comparison's name stood for its data set
+                    hint += " (or give it a `dataset:`)"
                 yield f"{kind}.{name}{key}: no '{target}' in {target_kind}; {hint}"
 
     def _lacking_folds(self, comparison: str) -> Iterator[str]:
@@ -216,7 +239,7 @@ class Catalog:
             yield ".train_on", "datasets", training_dataset
         if kind == "compare":
             dataset = str(self.comparison(name).dataset)
-            yield ".dataset" * (dataset != name), "datasets", dataset
+            yield "" if dataset == name else ".dataset", "datasets", dataset
             yield from ((".models", "models", m) for m in self.comparison(name).models)
         if kind == "models":
             model = self.model(name)

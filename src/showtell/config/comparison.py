@@ -57,23 +57,21 @@ class Comparison(Section):
     def points(self, name: str, model: Model) -> dict[str, Point]:
         """The models that one of its `models` stands for, by their names."""
         keys = [key for key in self.vary if model.reads(key.partition(".")[0])]
-        combinations = product(*(self.vary[key] for key in keys))
-        grid = (dict(zip(keys, values, strict=True)) for values in combinations)
-        return {f"{name}-v{digest(point)[:6]}" if point else name: point for point in grid}
+        points = {}
+        for values in product(*(self.vary[key] for key in keys)):
+            point = dict(zip(keys, values, strict=True))
+            points[f"{name}-v{digest(point)[:6]}" if point else name] = point
+        return points
 
 
 def _flat(settings: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, list[Any]]]:
     for key, value in settings.items():
         if isinstance(value, Mapping) and value:
             yield from _flat(value, f"{above}{key}.")
+        elif isinstance(value, list | tuple | Mapping):
+            yield f"{above}{key}", list(value)
         else:
-            yield f"{above}{key}", _as_list(value)
-
-
-def _as_list(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return [*value] if isinstance(value, list | tuple | Mapping) else [value]
+            yield f"{above}{key}", [] if value is None else [value]
 
 
 def nested(point: Point) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from showtell.io.text import read_text
 
 MAX_SETTINGS_BYTES = 1 << 20
 MAX_VALUES = 100_000  # with every anchor written out
-# What reads back as it was typed.
+# By YAML's type, the spellings that are converted. Others would not read back as they were typed.
 _EXACT = {
     "bool": "(?i)true|false",
     "int": r"0|-?[1-9]\d{0,30}",
@@ -30,20 +30,21 @@ class _Loader(yaml.SafeLoader):
         for _ in range(MAX_VALUES):
             if not waiting:
                 return super().construct_document(node)
-            if isinstance(one := waiting.pop(), yaml.CollectionNode):
-                pairs = isinstance(one, yaml.MappingNode)
-                waiting += [value for _, value in one.value] if pairs else one.value
+            current = waiting.pop()
+            if isinstance(current, yaml.MappingNode):
+                waiting += [value for _, value in current.value]
+            elif isinstance(current, yaml.SequenceNode):
+                waiting += current.value
             if len(waiting) > MAX_VALUES:
                 break
         problem = f"with its anchors written out, it is past the limit of {MAX_VALUES:,} values"
-        raise yaml.MarkedYAMLError(problem=problem, problem_mark=one.start_mark)
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=current.start_mark)
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         """`no`, `1.10`, `007` and dates stay text; a setting that wants a number converts them."""
         kind = node.tag.rpartition(":")[2]
-        if isinstance(node, yaml.ScalarNode) and not re.fullmatch(
-            _EXACT.get(kind, "(?s).*"), node.value
-        ):
+        is_converted = isinstance(node, yaml.ScalarNode) and kind in _EXACT
+        if is_converted and not re.fullmatch(_EXACT[kind], node.value):
             return node.value
         return super().construct_object(node, deep)
 

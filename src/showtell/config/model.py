@@ -112,7 +112,7 @@ class Own(Section):
     def _with_numbers(cls, value: Any) -> Any:
         """`1e-4` and `0.10` reach us as text, and no type says that they are numbers."""
         if isinstance(value, dict):
-            return {key: cls._with_numbers(one) for key, one in value.items()}
+            return {key: cls._with_numbers(inner) for key, inner in value.items()}
         if isinstance(value, list):
             return [*map(cls._with_numbers, value)]
         if isinstance(value, str) and re.fullmatch(r"-?(0|[1-9]\d*)", value):
@@ -122,9 +122,9 @@ class Own(Section):
 
 
 def _with_kind(network: Any) -> Any:
-    return (
-        {"kind": "own"} | network if isinstance(network, dict) and "source" in network else network
-    )
+    if isinstance(network, dict) and "source" in network:
+        return {"kind": "own"} | network
+    return network
 
 
 class Text(Section):
@@ -148,7 +148,7 @@ class Train(Section):
     beam: Beam = 5
     """For validation, in both stages. Keep it equal to `decode.beam`."""
     length_penalty: Amount | None = None
-    """Likewise; by default `decode`'s. Set it, and changing that one trains nothing."""
+    """For validation; by default `decode`'s. Once it is set, changing `decode`'s trains nothing."""
     batch: Count = 50
     """Captions a step."""
     batching: Literal["image", "length", "caption"] = "image"
@@ -333,8 +333,10 @@ class Model(Section):
         """Whether the settings under a top-level key can change its captions."""
         if self.untrained:
             return key in {self.untrained, *UNTRAINED[self.untrained]}
-        if self.weights or self.ensemble:
-            return key in ("decode", "weights" if self.weights else "ensemble")
+        if self.weights:
+            return key in ("decode", "weights", "extractor")
+        if self.ensemble:
+            return key in ("decode", "ensemble")
         return key not in (*UNTRAINED, *READY_MADE)
 
     @property

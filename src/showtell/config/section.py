@@ -47,7 +47,9 @@ def explain(error: ValidationError, kind: type[Section], place: str) -> list[str
     """One line for each wrong setting, with its dotted path."""
     causes: dict[str, list[str]] = {}
     for fault in error.errors():
-        path, sections, keys = [place] if place else [], [kind], set()
+        path = [place] if place else []
+        sections = [kind]  # that the path may have led into
+        keys: set[str] = set()
         for part in map(str, fault["loc"]):
             fields = {f.alias or n: f for s in sections for n, f in s.model_fields.items()}
             keys = set(fields)
@@ -62,7 +64,9 @@ def explain(error: ValidationError, kind: type[Section], place: str) -> list[str
             path.append("kind")
             kinds = [s.model_fields["kind"].default for s in sections]
             given = fault.get("ctx", {}).get("tag")
-            cause = f"no kind '{given}'; " * bool(given) + f"choose {' or '.join(kinds)}"
+            cause = f"choose {' or '.join(kinds)}"
+            if given:
+                cause = f"no kind '{given}'; {cause}"
         elif fault["type"] in ("value_error", "missing"):
             cause = fault["msg"].removeprefix("Value error, ")
         else:

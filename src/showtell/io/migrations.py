@@ -4,11 +4,12 @@
 """
 
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from showtell.io.files import atomic, digest, publish
+from showtell.io.files import atomic, digest, publish, read_json
 
 
 def mend_model_card(card: dict[str, Any]) -> None:
@@ -28,21 +29,36 @@ def adopt_rows(folder: Path, extractor: str, weights_key: str) -> None:
         folder.with_name(f"{extractor}.{weights_key}").rename(folder)
 
 
-def adopt_run(run: Path, inputs: dict[str, Any]) -> None:
-    """Bring the model or the state of the first release's run on these inputs into `run`."""
+def adopt_run(run: Path, inputs: dict[str, Any], unread: Collection[str]) -> None:
+    """Bring into `run` the model or the state of the same training, saved under another name.
+
+    `unread` are the dotted keys of `inputs` that have no effect. Earlier releases let them be
+    stated, and taking them out must not train anything again.
+    """
     if (run / "inputs.json").exists() or (run / "model").exists():
         return
-    for old_inputs in _as_first_release(inputs):
-        old = run.with_name(digest(old_inputs))
-        # A later release leaves claims, and a run of its with this name really had other settings.
-        if old == run or not (old / "inputs.json").exists() or (old / ".claims").exists():
-            continue
-        if (old / "model").exists():
-            with atomic(run / "model") as draft:
-                shutil.copytree(old / "model", draft, copy_function=_link)
-        elif (old / "state.pt").exists():
-            publish(old / "state.pt", run / "state.pt")
-        return
+    same = [run.with_name(digest(old)) for old in _as_first_release(inputs)]
+    # A later release leaves claims, and a run of its with such a name really had other settings.
+    same = [old for old in same if not (old / ".claims").exists()]
+    effective = digest(_without(inputs, unread))
+    for file in sorted(run.parent.glob("*/inputs.json")):
+        if digest(_without(read_json(file), unread)) == effective:
+            same.append(file.parent)
+    finished = [old for old in same if (old / "model").exists()]
+    stopped = [old for old in same if (old / "state.pt").exists()]
+    if finished:
+        with atomic(run / "model") as draft:
+            shutil.copytree(finished[0] / "model", draft, copy_function=_link)
+    elif stopped:
+        publish(stopped[0] / "state.pt", run / "state.pt")
+
+
+def _without(inputs: dict[str, Any], keys: Collection[str], above: str = "") -> dict[str, Any]:
+    return {
+        key: _without(value, keys, f"{above}{key}.") if isinstance(value, dict) else value
+        for key, value in inputs.items()
+        if f"{above}{key}" not in keys
+    }
 
 
 def _as_first_release(inputs: dict[str, Any]) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ import torch
 from showtell.cache.keys import run_key
 from showtell.cache.paths import saved
 from showtell.cache.records import Work
+from showtell.config.effects import unread_by_model
 from showtell.config.model import Model, Own, Scst
 from showtell.config.network_file import code_key, load_class, split_source
 from showtell.datasets.separation import copies_warning, training_copies
@@ -25,7 +26,7 @@ from showtell.nets.words import FrozenWords
 from showtell.training import phases
 from showtell.training.batches import Corpus
 from showtell.training.loop import Phase
-from showtell.training.runs import train_once
+from showtell.training.runs import Run, train_once
 from showtell.vision.store import Store
 
 log = logging.getLogger(__name__)
@@ -71,9 +72,12 @@ def xe(
     corpus = _corpus(tokens, store)
     classes = [load_class(settings.source)] if settings.source else []
     origin = ModelFolder.open(settings.init_from, classes) if settings.init_from else None
-    network, pinned = settings.network, read_json(vectors) if vectors and not origin else {}
-    inputs, seed = _content(corpus, tokens, store), settings.seed
-    inputs = run_key("train.xe", **inputs, seed=seed, network=network, train=settings.train)
+    network = settings.network
+    pinned = read_json(vectors) if vectors and not origin else {}  # fields of the card
+    content = _content(corpus, tokens, store)
+    inputs = run_key(
+        "train.xe", **content, seed=settings.seed, network=network, train=settings.train
+    )
     if origin:
         origin.check_features(store.extractor, store.width)
         inputs["init_from"] = origin.weights_digest()
@@ -103,11 +107,12 @@ def xe(
         log.warning("warning: %s", warning)
 
     def begin(claimed: torch.device) -> tuple[Trainable, Phase, ModelFolder]:
-        folder, table = ModelFolder(out, card, Vocabulary(corpus.words), [], classes), None
+        folder = ModelFolder(out, card, Vocabulary(corpus.words), [], classes)
+        table = None
         if card.vectors_source:
             table = vector_table((origin or folder).word_vectors(), corpus.words)
             folder.card = card.model_copy(update={"vector_width": table.size(1)})
-        torch.manual_seed(seed)
+        torch.manual_seed(settings.seed)
         net = new_net(folder)
         if isinstance(net.words, FrozenWords) and table is not None:
             net.words.vectors.weight.data.copy_(table)
@@ -116,8 +121,9 @@ def xe(
         phase = phases.cross_entropy(for_training(net, claimed), folder.card, corpus, store)
         return net, phase, folder
 
-    runs = saved("runs", dataset, "xe")
-    trained = train_once(work, runs, name, bool(origin), inputs, begin, device, save_seconds)
+    unread = unread_by_model(settings, network, store.extractor.is_grid)
+    run = Run(saved("runs", dataset, "xe"), name, inputs, begin, bool(origin), unread)
+    trained = train_once(work, run, device, save_seconds)
     # The same run may have been saved under other names for its extractor or origin.
     trained.card = card.model_copy(update=trained.card.only("vector_width"))
     trained.save(out)
@@ -150,18 +156,22 @@ def scst(
     store = Store(features)
     corpus = _corpus(tokens, store)
     folder = ModelFolder.open(origin, [*map(load_class, networks)])
-    inputs, card = _content(corpus, tokens, store), folder.card.with_settings(scst=settings)
-    inputs = run_key("train.scst", **inputs, scst=settings, xe=folder.weights_digest())
-    inputs |= {"code": card.network_code} if card.network_code else {}
-    search = card.settings.train.beam, card.settings.train.length_penalty or 0
-    inputs |= {"validation": search} if search != (settings.beam, 0) else {}
+    card = folder.card.with_settings(scst=settings)
+    content = _content(corpus, tokens, store)
+    inputs = run_key("train.scst", **content, scst=settings, xe=folder.weights_digest())
+    if card.network_code:
+        inputs["code"] = card.network_code
+    # As with a default, the key leaves out validation by this stage's own beam and no penalty.
+    validation = (card.settings.train.beam, card.settings.train.length_penalty or 0)
+    if validation != (settings.beam, 0):
+        inputs["validation"] = validation
 
     def begin(claimed: torch.device) -> tuple[Trainable, Phase, ModelFolder]:
         net = for_training(load_net(folder), claimed)
         torch.manual_seed(card.settings.seed)
         return net, phases.self_critical(net, card, corpus, store), folder
 
-    runs, tuned = saved("runs", dataset, "scst"), bool(card.settings.init_from)
-    trained = train_once(work, runs, name, tuned, inputs, begin, device, save_seconds)
+    run = Run(saved("runs", dataset, "scst"), name, inputs, begin, bool(card.settings.init_from))
+    trained = train_once(work, run, device, save_seconds)
     trained.card = card
     trained.save(out)

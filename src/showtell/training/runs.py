@@ -1,7 +1,8 @@
 """Training runs live in folders named after all that they read."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,73 +22,89 @@ from showtell.training.events import Events
 from showtell.training.loop import Diverged, Phase, Trainer
 
 FINISHED = "finished.pt"  # a run's last state, which one of more epochs can go on from
+SECTIONS = {"xe": "train", "scst": "scst"}  # each stage's settings
 
 log = logging.getLogger(__name__)
 
 
-def train_once(
-    work: Work,
-    runs: Path,
-    name: str,
-    fine_tuning: bool,
-    inputs: dict[str, Any],
-    begin: Callable[[torch.device], tuple[Trainable, Phase, ModelFolder]],
-    device: str,
-    save_seconds: float,
-) -> ModelFolder:
-    """The model that these inputs give: found finished, resumed, or trained from the start."""
-    run, tag = work.use(runs / digest(inputs)), f"-{work.forced}" * bool(work.forced)
-    model, state, stopped = run / "model", run / f"state{tag}.pt", run / f"diverged{tag}.json"
-    with locked(run), claim_device(device) as claimed:
+@dataclass
+class Run:
+    """One stage of one model's training."""
+
+    parent: Path  # holds the runs of this data set and stage
+    name: str  # of the model
+    inputs: dict[str, Any]  # all that the result depends on
+    begin: Callable[[torch.device], tuple[Trainable, Phase, ModelFolder]]
+    fine_tuning: bool
+    unread: Collection[str] = ()  # dotted keys of `inputs` that have no effect
+
+    @property
+    def folder(self) -> Path:
+        return self.parent / digest(self.inputs)
+
+
+def train_once(work: Work, run: Run, device: str, save_seconds: float) -> ModelFolder:
+    """The model that a run gives: found finished, resumed, or trained from the start."""
+    folder = work.use(run.folder)
+    model = folder / "model"
+    tag = f"-{work.forced}" if work.forced else ""  # a forced run sees nothing from before
+    state = folder / f"state{tag}.pt"
+    diverged = folder / f"diverged{tag}.json"
+    with locked(folder), claim_device(device) as claimed:
         if not work.forced:
-            migrations.adopt_run(run, inputs)
-        if model.exists() and not work.forced and _is_whole(model):
-            log.info("%s is this very run, finished; force the rule to train again", run)
-            return ModelFolder.open(model)
-        if stopped.exists():
-            raise ShowtellError(f"{read_json(stopped)} To try again as it is, delete {stopped}.")
-        log.info("%s: training in %s", name, run)
-        write_json(run / "inputs.json", inputs, indent=1)
-        net, phase, folder = begin(claimed)
-        if not (state.exists() or work.forced or _extends_another(run, phase, state)):
-            _say_what_changed(run, name, fine_tuning)
-        (run / f"for-{name}").touch()
-        events = Events(EVENTS / f"{runs.parent.name}_{name}" / f"{phase.stage}-{run.name[:8]}")
+            migrations.adopt_run(folder, run.inputs, run.unread)
+            if model.exists() and _is_whole(model):
+                log.info("%s is this very run, finished; force the rule to train again", folder)
+                return ModelFolder.open(model)
+        if diverged.exists():
+            raise ShowtellError(f"{read_json(diverged)} To try again as it is, delete {diverged}.")
+        log.info("%s: training in %s", run.name, folder)
+        write_json(folder / "inputs.json", run.inputs, indent=1)
+        net, phase, untrained = run.begin(claimed)
+        if not (state.exists() or work.forced or _extends_another(folder, phase, state)):
+            _say_what_changed(run)
+        (folder / f"for-{run.name}").touch()
+        dataset = run.parent.parent.name
+        events = Events(EVENTS / f"{dataset}_{run.name}" / f"{phase.stage}-{folder.name[:8]}")
         trainer = Trainer(net, phase, state, save_seconds, events)
         try:
             trainer.run()
         except Diverged as error:
             kept = "No epoch had finished."
             if trainer.best:
-                folder.save(run / "best", serialize(trainer.best))
-                kept = f"The best weights so far are the model folder {run / 'best'}."
-            key = "scst" if phase.stage == "scst" else "train"
-            write_json(stopped, message := f"training stopped: {error}. {kept} Lower {key}.rate.")
+                untrained.save(folder / "best", serialize(trainer.best))
+                kept = f"The best weights so far are the model folder {folder / 'best'}."
+            message = f"training stopped: {error}. {kept} Lower {SECTIONS[phase.stage]}.rate."
+            write_json(diverged, message)
             raise ShowtellError(message) from None
-        folder.history = [*folder.history, *trainer.at.history]
-        folder.save(model, serialize(trainer.best))
+        untrained.history = [*untrained.history, *trainer.at.history]
+        untrained.save(model, serialize(trainer.best))
         if not phase.needs_total:
-            publish(state, run / FINISHED)
-        for path in [*run.glob("state*.pt"), *run.glob(DRAFTS)]:
+            publish(state, folder / FINISHED)
+        for path in [*folder.glob("state*.pt"), *folder.glob(DRAFTS)]:
             remove(path)
         return ModelFolder.open(model)
 
 
-def _extends_another(run: Path, phase: Phase, state: Path) -> bool:
+def _extends_another(folder: Path, phase: Phase, state: Path) -> bool:
     """Take over the last state of the longest finished run that only had fewer epochs."""
-    section, inputs = "scst" if phase.stage == "scst" else "train", read_json(run / "inputs.json")
-    shorter: dict[int, Path] = {}
-    for history in run.parent.glob("*/model/history.json"):
-        if (file := history.parents[1] / "inputs.json").exists():
-            epochs = read_json(history)[-1]["epoch"]
-            if [*_differences(read_json(file), inputs)] == [f"{section}.epochs"]:
-                shorter |= {epochs: file.parent} if epochs <= phase.epochs else {}
+    inputs = read_json(folder / "inputs.json")
+    shorter: dict[int, Path] = {}  # by their epochs
+    for history in folder.parent.glob("*/model/history.json"):
+        other = history.parents[1]
+        if not (other / "inputs.json").exists():
+            continue
+        epochs = read_json(history)[-1]["epoch"]
+        differences = list(_differences(read_json(other / "inputs.json"), inputs))
+        if differences == [f"{SECTIONS[phase.stage]}.epochs"] and epochs <= phase.epochs:
+            shorter[epochs] = other
     if not shorter:
         return False
     kept = [epochs for epochs, other in shorter.items() if (other / FINISHED).exists()]
     if phase.needs_total or not kept:
-        why = f"under `{phase.needs_total}` every step's rate depends on the number of epochs"
-        why = why if phase.needs_total else "its last state was not kept"
+        why = "its last state was not kept"
+        if phase.needs_total:
+            why = f"under `{phase.needs_total}` every step's rate depends on the number of epochs"
         log.info("the finished run of %d epochs cannot go on: %s", max(shorter), why)
         return False
     log.info("the finished run of %d epochs, %s, is taken further", max(kept), shorter[max(kept)])
@@ -103,14 +120,15 @@ def _is_whole(model: Path) -> bool:
         return False
 
 
-def _say_what_changed(run: Path, name: str, fine_tuning: bool) -> None:
-    """Since the latest run for a model of this name."""
-    marks = [mark for mark in run.parent.glob(f"*/for-{name}") if mark.parent != run]
-    if marks:
-        last = max(marks, key=lambda mark: mark.stat().st_mtime_ns).parent
-        changes = [*_differences(*(read_json(one / "inputs.json") for one in (last, run)))]
-        start = "fine-tuning again" if fine_tuning else "starting afresh"
-        log.info("%s: %s's last run, %s, differs in %s", start, name, last, some(changes, 6))
+def _say_what_changed(run: Run) -> None:
+    """Name the inputs that differ from those of the latest run for a model of this name."""
+    marks = [mark for mark in run.parent.glob(f"*/for-{run.name}") if mark.parent != run.folder]
+    if not marks:
+        return
+    last = max(marks, key=lambda mark: mark.stat().st_mtime_ns).parent
+    changes = _differences(read_json(last / "inputs.json"), read_json(run.folder / "inputs.json"))
+    start = "fine-tuning again" if run.fine_tuning else "starting afresh"
+    log.info("%s: %s's last run, %s, differs in %s", start, run.name, last, some(changes, 6))
 
 
 def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:

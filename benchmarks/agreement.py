@@ -51,7 +51,8 @@ def main() -> None:
     def rows(name: str) -> list[list[str]]:
         return [line.split("\t") for line in next(given.root.rglob(name)).read_text().splitlines()]
 
-    texts, references = dict(rows("Flickr8k.token.txt")), defaultdict(list)
+    texts = dict(rows("Flickr8k.token.txt"))
+    references = defaultdict(list)
     for key, text in texts.items():
         references[key.partition("#")[0]].append(text)
     # As in the papers: a photo's own captions are left out, and each of the three ratings counts.

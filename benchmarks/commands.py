@@ -96,9 +96,11 @@ def whole_run() -> str:
     """FLICKR8K is the data's folder, and EVERY=8 takes an eighth. RELEASE is another checkout."""
     if not (root := os.environ.get("FLICKR8K")):
         return "skipped: FLICKR8K names no folder"
-    every, files = int(os.environ.get("EVERY", 1)), [*Path(root).absolute().rglob("*.txt")]
+    every = int(os.environ.get("EVERY", 1))
+    files = [*Path(root).absolute().rglob("*.txt")]
     checkouts = {"now": Path(__file__).parents[1], "the release": os.environ.get("RELEASE")}
-    parts, seconds = [], []
+    parts = []
+    seconds = []
     for name, checkout in checkouts.items():
         if not checkout:
             parts.append(f"{name} skipped: RELEASE names no checkout")
@@ -115,7 +117,8 @@ def whole_run() -> str:
             "models": {"m2-small": {"train": {"epochs": 8}}},
         }
         write_json(folder / "config/config.yaml", settings)  # 8 is what all of it gets
-        target, began = "reports/flickr8k_m2-small.json", time.perf_counter()
+        target = "reports/flickr8k_m2-small.json"
+        began = time.perf_counter()
         source = {"PYTHONPATH": str(Path(checkout, "src").absolute())}
         subprocess.run(
             [*SHOWTELL, "run", target, "--cores", "2"], cwd=folder, env=os.environ | source, **QUIET

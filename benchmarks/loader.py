@@ -16,16 +16,21 @@ from showtell.nets.protocol import Images
 from showtell.vision.identity import ExtractorId
 from showtell.vision.store import Store, write_store
 
-IMAGES, SHAPE = 8000, (50, 2048)
+IMAGES = 8000
+SHAPE = (50, 2048)
 EPOCH_GIGABYTES = 113  # of m2-paper, which reads an image once for each caption
 
 
 def main(scratch: str) -> None:
-    path, rng = Path(scratch, "regions.h5"), np.random.default_rng(0)
-    names, rows = [*map(str, range(IMAGES))], {"features": rng.random(SHAPE).astype(np.float16)}
-    counts, arrays = [SHAPE[0]] * IMAGES, ((name, rows) for name in names)
+    path = Path(scratch, "regions.h5")
+    rng = np.random.default_rng(0)
+    names = [*map(str, range(IMAGES))]
+    rows = {"features": rng.random(SHAPE).astype(np.float16)}
+    counts = [SHAPE[0]] * IMAGES
+    arrays = ((name, rows) for name in names)
     write_store(path, {name: name for name in names}, counts, arrays, ExtractorId())
-    store, gigabytes = Store(path), IMAGES * rows["features"].nbytes / 1e9
+    store = Store(path)
+    gigabytes = IMAGES * rows["features"].nbytes / 1e9
     readers = {
         "h5py": lambda batch: Images.pad([store.read(name) for name in batch]),
         "ours": lambda batch: Images.pad(store.read_batch(batch, SHAPE[0])),
@@ -36,7 +41,8 @@ def main(scratch: str) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         rates = []
         for _ in range(2):
-            began, batches = time.perf_counter(), batched(rng.permutation(names), 50)
+            began = time.perf_counter()
+            batches = batched(rng.permutation(names), 50)
             for _ in prefetched(readers[reader], batches, threads=threads):
                 pass
             rates.append(gigabytes / (time.perf_counter() - began))

@@ -33,8 +33,10 @@ def _authors(device: torch.device) -> torch.nn.Module:
 
 def authors_step(device: torch.device, precision: str) -> Work:
     """On random captions, which their loader pads to the batch's longest."""
-    model, rows = _authors(device), torch.from_numpy(features("m2", 50)).float().to(device)
-    optimizer, rng = torch.optim.Adam(model.parameters()), np.random.default_rng(0)
+    model = _authors(device)
+    rows = torch.from_numpy(features("m2", 50)).float().to(device)
+    optimizer = torch.optim.Adam(model.parameters())
+    rng = np.random.default_rng(0)
     lengths = [len(caption) for own in made_up_corpus(400).captions for caption in own]
 
     def work() -> None:
@@ -48,7 +50,8 @@ def authors_step(device: torch.device, precision: str) -> Work:
 
 
 def authors_search(device: torch.device, precision: str) -> Work:
-    model, rows = _authors(device).eval(), torch.from_numpy(features("m2", 10)).float().to(device)
+    model = _authors(device).eval()
+    rows = torch.from_numpy(features("m2", 10)).float().to(device)
     return torch.no_grad()(lambda: model.beam_search(rows, 20, 3, 5, out_size=1))
 
 
@@ -57,7 +60,8 @@ def ctranslate2(count: int, device: torch.device, precision: str) -> Work:
     import ctranslate2
     from ctranslate2.specs import TransformerSpec
 
-    rng, words = np.random.default_rng(0), ["<unk>", "<s>", "</s>", *map(str, range(WORDS - 3))]
+    rng = np.random.default_rng(0)
+    words = ["<unk>", "<s>", "</s>", *map(str, range(WORDS - 3))]
     spec = TransformerSpec.from_config((3, 3), 8, pre_norm=False)
 
     def fill(layer, outputs: int, inputs: int = 512) -> None:
@@ -68,7 +72,8 @@ def ctranslate2(count: int, device: torch.device, precision: str) -> Work:
         for layer, shape in zip(layers, shapes, strict=True):
             fill(layer, *shape)
             layer.bias = np.zeros(shape[0], np.float32)
-        part.layer_norm.gamma, part.layer_norm.beta = np.ones(512, "f"), np.zeros(512, "f")
+        part.layer_norm.gamma = np.ones(512, "f")
+        part.layer_norm.beta = np.zeros(512, "f")
 
     for layer in (*spec.encoder.layer, *spec.decoder.layer):
         block(layer.self_attention, (1536, 512), (512, 512))
@@ -96,7 +101,8 @@ def _loop(name: str, count: int, weights: Path, forward) -> Work:
     """The loop that one would write first: read a batch, run it, write it."""
     import h5py
 
-    paths, own = photos(count), preprocessing(weights)
+    paths = photos(count)
+    own = preprocessing(weights)
     mean, std = (255 * np.array(own[key], np.float32)[:, None, None] for key in ("mean", "std"))
 
     def read(path: Path) -> np.ndarray:
@@ -125,7 +131,8 @@ def _exported(weights: Path) -> torch.export.ExportedProgram:
 
 
 def openvino(name: str, count: int, device: torch.device, precision: str) -> Work:
-    ov, weights = import_openvino(), weights_of(name)
+    ov = import_openvino()
+    weights = weights_of(name)
     (model := ov.convert_model(_exported(weights))).reshape([BATCH, 3, 224, 224])
     compiled = ov.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": PRECISIONS[precision]})
     return _loop(name, count, weights, lambda x: compiled(x)[0])
@@ -136,7 +143,8 @@ def onnxruntime(name: str, count: int, device: torch.device, precision: str) -> 
     import onnxscript  # noqa: F401  (torch's exporter needs it)
 
     onnxruntime.disable_telemetry_events()
-    weights, file = weights_of(name), Path(SCRATCH.name, "model.onnx")
+    weights = weights_of(name)
+    file = Path(SCRATCH.name, "model.onnx")
     torch.onnx.export(_exported(weights), f=file, verbose=False)
     (options := onnxruntime.SessionOptions()).intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(file, options)

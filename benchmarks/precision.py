@@ -21,7 +21,8 @@ def main(dataset: str, model: str, most: str = "1000") -> None:
     folder = ModelFolder.open(output("model", dataset=dataset, model=model))
     images = read_json(output("captions", dataset=dataset))["images"]
     items = [item for item in images if item["split"] == "val"][: int(most)]
-    paths, identity = read_json(output("photos", dataset=dataset)), folder.card.extractor
+    paths = read_json(output("photos", dataset=dataset))
+    identity = folder.card.extractor
     first = None
     for rows in ("float32", "bfloat16"):
         settings = Extractor(**identity.settings | {"precision": rows})

@@ -40,7 +40,8 @@ ROWS = {
 
 def peers_of(row: str, precision: str, device: torch.device) -> dict[str, tuple]:
     """By name: how each sets up this row's work, and the precision that it is given."""
-    work, name = ROWS[row], ROWS[row].args[0]
+    work = ROWS[row]
+    name = ROWS[row].args[0]
     if name == "m2" and "scst" not in work.args:
         theirs = peers.authors_search if work.func is w.search else peers.authors_step
         return {"the authors' code": (theirs, "float32")}
@@ -73,7 +74,8 @@ def gigaflops(row: str, device: torch.device) -> float:
 
 def print_row(row: str, device: torch.device) -> None:
     with new_process() as process:
-        flops, set_ups = process.submit(gigaflops, row, device).result(), {}
+        flops = process.submit(gigaflops, row, device).result()
+        set_ups = {}
     for precision in precisions(device):
         set_ups[precision] = partial(ROWS[row], device, precision)
         set_ups[f"{precision} product"] = partial(w.product, device, precision)
@@ -96,7 +98,8 @@ def print_row(row: str, device: torch.device) -> None:
 
 def waiting_share(name: str, device: torch.device) -> float:
     """Of the trainer's time, what it spends waiting for its next batch from disk."""
-    trainer, waited = w.trainer_of(name, "xe", device, "auto"), 0.0
+    trainer = w.trainer_of(name, "xe", device, "auto")
+    waited = 0.0
     batches = prefetched(trainer.phase.load, trainer.phase.batcher.epoch(0)[:11])
     trainer.step(next(batches))
     began = asked = time.perf_counter()

@@ -26,7 +26,8 @@ class Timing(NamedTuple):
 
 
 def mean_seconds(work: Work, device: torch.device, at_least: float) -> float:
-    count, began = 0, time.perf_counter()
+    count = 0
+    began = time.perf_counter()
     while not count or time.perf_counter() - began < at_least:
         work()
         if device.type == "cuda":
@@ -57,7 +58,8 @@ def in_turns(
 ) -> tuple[dict[str, Timing], dict[str, str]]:
     """Each has a process of its own. Also says why those that are not installed were skipped."""
     with ExitStack() as stack:
-        pools, skipped = {name: stack.enter_context(new_process()) for name in set_ups}, {}
+        pools = {name: stack.enter_context(new_process()) for name in set_ups}
+        skipped = {}
         for name, pool in pools.items():
             try:
                 pool.submit(_start, set_ups[name]).result()

@@ -19,7 +19,8 @@ from showtell.io.streams import batched
 from showtell.model_folder.folder import ModelFolder
 from showtell.vision.store import Store
 
-IMAGES, BATCH = 50, 10
+IMAGES = 50
+BATCH = 10
 
 
 def caption_all(generator: CaptionGenerator, arrays: list) -> list[Caption]:
@@ -35,7 +36,8 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     keep_freed_memory()
-    device, store = pick_device(options.device), Store(options.store)
+    device = pick_device(options.device)
+    store = Store(options.store)
     arrays = [store.read(name) for name in store.names[:IMAGES]]
     arrays = [np.resize(rows, (options.rows or len(rows), store.width)) for rows in arrays]
     print(describe(device))

@@ -69,10 +69,12 @@ def search(name: str, count: int, device: torch.device, precision: str) -> Work:
 
 def made_up_corpus(images: int) -> Corpus:
     """Five captions an image, with COCO's lengths (10.5 words on average) and Zipf's words."""
-    rng, words = np.random.default_rng(0), [*SPECIALS, *map(str, range(WORDS - len(SPECIALS)))]
+    rng = np.random.default_rng(0)
+    words = [*SPECIALS, *map(str, range(WORDS - len(SPECIALS)))]
     lengths = 8 + rng.negative_binomial(2, 2 / 4.5, (images, 5))
     ids = [[(4 + rng.zipf(1.3, n) % (WORDS - 4)).tolist() for n in row] for row in lengths]
-    names, captions = [*map(str, range(images))], [[[*c, EOS] for c in row] for row in ids]
+    names = [*map(str, range(images))]
+    captions = [[[*c, EOS] for c in row] for row in ids]
     texts = {
         n: [" ".join(words[i] for i in c) for c in row] for n, row in zip(names, ids, strict=True)
     }
@@ -81,7 +83,8 @@ def made_up_corpus(images: int) -> Corpus:
 
 def trainer_of(name: str, stage: str, device: torch.device, precision: str) -> Trainer:
     """The pipeline's own trainer, reading a store on disk."""
-    corpus, path = made_up_corpus(400), Path(SCRATCH.name, "store.h5")
+    corpus = made_up_corpus(400)
+    path = Path(SCRATCH.name, "store.h5")
     rows = {"features": features(name, 1)[0], "boxes": np.zeros((ROWS[name][0], 4), np.float32)}
     arrays = ((n, rows | {"features": np.roll(rows["features"], int(n))}) for n in corpus.images)
     write_store(path, {n: n for n in corpus.images}, [ROWS[name][0]] * 400, arrays, ExtractorId())
@@ -104,7 +107,8 @@ def training_step(name: str, stage: str, device: torch.device, precision: str) -
 
 def photos(count: int) -> list[Path]:
     """JPEGs of COCO's size."""
-    rng, paths = np.random.default_rng(0), [Path(SCRATCH.name, f"{n}.jpg") for n in range(count)]
+    rng = np.random.default_rng(0)
+    paths = [Path(SCRATCH.name, f"{n}.jpg") for n in range(count)]
     for path in paths:
         Image.fromarray(rng.integers(256, size=(120, 160, 3), dtype=np.uint8)).resize(
             (640, 480)
@@ -140,11 +144,13 @@ def weights_of(name: str) -> Path:
 def extraction(name: str, count: int, device: torch.device, precision: str) -> Work:
     """From JPEG to store as the stages do it: cached crops, cached rows, then the store."""
     settings: Extractor = Catalog({"extractors": {name: {"precision": precision}}}).extractor(name)
-    grid, paths = Grid(settings, weights_of(name), device), {p.stem: p for p in photos(count)}
+    grid = Grid(settings, weights_of(name), device)
+    paths = {p.stem: p for p in photos(count)}
 
     def work() -> None:
         with tempfile.TemporaryDirectory() as folder:
-            crops, rows = RowCache(Path(folder, "crops")), RowCache(Path(folder, "rows"))
+            crops = RowCache(Path(folder, "crops"))
+            rows = RowCache(Path(folder, "rows"))
             crops.add(
                 prefetched(lambda n: (n, grid.prepare(load_photo(paths[n]))), paths, threads=2)
             )

@@ -33,7 +33,8 @@ class UpDown(nn.Module):
         self.embed = nn.Embedding(words, width)
         self.attention_lstm = nn.Linear(4 * width, 4 * width)
         self.language_lstm = nn.Linear(3 * width, 4 * width)
-        self.key, self.query = nn.Linear(width, width), nn.Linear(width, width)
+        self.key = nn.Linear(width, width)
+        self.query = nn.Linear(width, width)
         self.energy = nn.Linear(width, 1)
         self.output = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, words))
 
@@ -65,5 +66,6 @@ class UpDown(nn.Module):
     def reorder(self, state: State, beams: Tensor, images: Tensor | None = None) -> None:
         state.memory = follow(state.memory, beams, images)
         if images is not None:
-            state.rows, state.keys = state.rows[images], state.keys[images]
+            state.rows = state.rows[images]
+            state.keys = state.keys[images]
             state.mask = state.mask[images]

@@ -97,7 +97,8 @@ class Captioner:
         checked = (self._checked(array, number) for number, array in enumerate(arrays))
         captions: list[Caption] = []
         for batch in batched(checked, BATCH):
-            features, required = [batch] * len(members), [wanted] * len(batch)
+            features = [batch] * len(members)
+            required = [wanted] * len(batch)
             captions += self._model.generator.generate(
                 features, options, required, len(wanted), len(captions)
             )
@@ -105,7 +106,8 @@ class Captioner:
 
     def log_prob(self, images: Photo | Iterable[Photo], texts: str | Iterable[str]) -> list[float]:
         """Of each text under its image, summed over its words and the end token."""
-        photos, given = list(_photos(images)), _words(texts, "texts")
+        photos = list(_photos(images))
+        given = _words(texts, "texts")
         expect(len(given) == len(photos), "texts", f"one for each of {len(photos)} images", given)
         return self._model.log_probs(photos, given)
 

@@ -25,10 +25,12 @@ def listing(heading: str, cases: Sequence[str], remedy: str = "") -> str:
     """Of a long list it shows a few, of as many kinds as there are, and saves the rest."""
     shown = cases = list(dict.fromkeys(cases))
     if len(cases) > MOST_SHOWN:
-        seen, turns = Counter[str](), {}
+        seen = Counter[str]()
+        turns = {}
         for case in cases:
             kind = re.sub(r"\S*[\d./'\"]\S*", "", case)  # without its names and numbers
-            turns[case], seen[kind] = seen[kind], seen[kind] + 1
+            turns[case] = seen[kind]
+            seen[kind] = seen[kind] + 1
         chosen = set(sorted(cases, key=turns.__getitem__)[: MOST_SHOWN // 2])
         shown = [case for case in cases if case in chosen]
         shown.append(f"and {len(cases) - len(shown)} more{_saved(cases)}")

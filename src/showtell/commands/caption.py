@@ -153,7 +153,9 @@ class _Figures:
     """A figure says in its comment what it was drawn from."""
 
     def __init__(self, folder: Path, photos: list[str], how: str, format: str) -> None:
-        self.folder, self.how, self.format = folder, how, format
+        self.folder = folder
+        self.how = how
+        self.format = format
         self.first = {Path(photo).stem.casefold(): photo for photo in reversed(photos)}
 
     def _path(self, photo: str) -> Path:

@@ -62,7 +62,9 @@ class CaptionGenerator:
         precision: str = "float32",
         extra_words: Sequence[str] = (),
     ) -> None:
-        self.folder, self.device, self.settings = folder, device, folder.card.settings.decode
+        self.folder = folder
+        self.device = device
+        self.settings = folder.card.settings.decode
         self.members = folder.networks()
         with torch.random.fork_rng([]):  # loading must not move the caller's random state
             nets = [load_net(member, self.settings.glimpse) for member in self.members]
@@ -82,7 +84,8 @@ class CaptionGenerator:
         self.steps = folder.card.steps(self.settings.steps)
         for net in self.nets:
             check_steps(net, self.steps, f"decode.steps of {folder.path}")
-        self.consensus, self.tower = None, None
+        self.consensus = None
+        self.tower = None
         if self.settings.consensus:
             self.consensus = Consensus(Neighbours.read(folder.checked(*FILES)))
             if self.settings.rerank:
@@ -106,7 +109,8 @@ class CaptionGenerator:
         beams = max(beams, self.settings.consensus)
         captions = []
         for part in self._parts(len(required), beams):
-            arrays, wanted = [one[part] for one in features], required[part]
+            arrays = [one[part] for one in features]
+            wanted = required[part]
             found = self._hypotheses(arrays, options, wanted, needed, first + part.start)
             for group, rows, phrases in zip(found, arrays[0], wanted, strict=True):
                 read = len(rows[: self.nets[0].rows])
@@ -133,7 +137,8 @@ class CaptionGenerator:
             for net, arrays in zip(self.nets, features, strict=True)
         ]
         how = {"steps": self.steps, "length_penalty": self.settings.length_penalty} | how
-        count, device = len(features[0]), self.device
+        count = len(features[0])
+        device = self.device
         found = beam_search(
             Ensemble(self.nets), images, count=count, device=device, selector=selector, **how
         )
@@ -163,7 +168,8 @@ class CaptionGenerator:
             selector = self._sampler(seeds, beam, options.temperature, options.top_p)
         elif any(sayable):
             selector = Constrained(sayable, needed, self.banned, self.device)
-        explain, top = bool(options.attention), int(options.top)
+        explain = bool(options.attention)
+        top = int(options.top)
         if options.sample or not self.consensus:
             return self._search(features, selector, beam=beam, n_best=top, explain=explain)
         beams = self._search(features, selector, beam=beam, n_best=beam)
@@ -184,7 +190,8 @@ class CaptionGenerator:
     ) -> Iterator[list[list[int]]]:
         """Each image's candidates, best first. All images get the same draws, so each repeats."""
         assert self.consensus
-        count, summary = self.settings.consensus, self.members[0].card.extractor.has_summary
+        count = self.settings.consensus
+        summary = self.members[0].card.extractor.has_summary
         sampler = self._sampler([0] * len(beams), count, TEMPERATURE)
         drawn = self._search(features, sampler, beam=count, n_best=count)
         nearest = self.consensus.nearest(photos := embeddings(features[0], summary))

@@ -34,7 +34,9 @@ class PhotoCaptioner:
     """Its extractors load with the first photo, so a model of imported features opens too."""
 
     def __init__(self, folder: ModelFolder, device: torch.device, precision: str) -> None:
-        self.folder, self._device, self._precision = folder, device, precision
+        self.folder = folder
+        self._device = device
+        self._precision = precision
         if folder.classes and not any(one.card.settings.source for one in folder.networks()):
             raise ShowtellError(f"{folder.path} has a built-in network. Leave out `network`.")
         self.generator = CaptionGenerator(folder, device, precision)
@@ -86,7 +88,8 @@ class PhotoCaptioner:
         self, photos: Iterable[Photo], options: Options, must_say: Sequence[str]
     ) -> Iterator[Caption | ShowtellError]:
         """In order and in constant memory. A bad photo yields its error, and costs only itself."""
-        wanted, count = self.required(must_say, options), 0
+        wanted = self.required(must_say, options)
+        count = 0
         rule = None if wanted else self.folder.card.settings.decode.constraints
         if rule and isinstance(detector := self._extractors[self._identities[-1].key], Detector):
             self._learn(word for name in detector.classes for form in forms(name) for word in form)
@@ -99,7 +102,8 @@ class PhotoCaptioner:
             yield from (error or next(done) for error in errors)
 
     def log_probs(self, photos: Sequence[Photo], texts: Sequence[str]) -> list[float]:
-        captions, found = iter(self._encoded(texts)), []
+        captions = iter(self._encoded(texts))
+        found = []
         # A photo that stands beside several texts is extracted once.
         runs = [
             list(run) for _, run in groupby(photos, lambda p: id(p) if isinstance(p, Image) else p)
@@ -114,9 +118,11 @@ class PhotoCaptioner:
         return [one.log_prob for one in found]
 
     def _encoded(self, texts: Sequence[str]) -> list[list[int]]:
-        vocabulary, language = self.folder.vocabulary, self.folder.card.language
+        vocabulary = self.folder.vocabulary
+        language = self.folder.card.language
         room = min(net.max_steps for net in self.generator.nets)
-        unknown, encoded = dict[str, None](), []
+        unknown = dict[str, None]()
+        encoded = []
         for text, tokens in zip(texts, tokenize(texts, language), strict=True):
             # The model's own captions are split already, and spaCy might split them further.
             split = text.split()

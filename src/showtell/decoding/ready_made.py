@@ -28,7 +28,9 @@ def open_processor(folder: Path) -> Any:
 
 class ReadyMadeCaptioner:
     def __init__(self, folder: Path, settings: ReadyMade, device: torch.device) -> None:
-        self.folder, self.settings, self.device = folder, settings, device
+        self.folder = folder
+        self.settings = settings
+        self.device = device
         self.processor = open_processor(folder)
         if not settings.tiles and hasattr(self.processor.image_processor, "do_image_splitting"):
             self.processor.image_processor.do_image_splitting = False
@@ -79,7 +81,8 @@ class ReadyMadeCaptioner:
         before, whole = self.processor.batch_decode(
             [written[:start], written], skip_special_tokens=True
         )
-        new, caption = written[start:], self.settings.begin + whole[len(before) :]
+        new = written[start:]
+        caption = self.settings.begin + whole[len(before) :]
         ended = (
             len(new) < self.settings.steps or new[-1] in self.processor.tokenizer.all_special_ids
         )

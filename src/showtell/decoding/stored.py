@@ -28,7 +28,8 @@ def caption_stored(
 
     Also says how to draw attention, and what an image cost.
     """
-    settings, networks = folder.card.settings.decode, folder.networks()
+    settings = folder.card.settings.decode
+    networks = folder.networks()
     stores = [*stores] * len(networks) if len(stores) == 1 else stores
     for network, store in zip(networks, stores, strict=True):
         network.check_features(store.extractor, store.width)
@@ -42,7 +43,8 @@ def caption_stored(
         return batch, [[store.read(name) for name in batch] for store in stores]
 
     captions: list[Caption] = []
-    progress, needed = Progress("decoding", len(names), "images"), rule.needed if rule else 0
+    progress = Progress("decoding", len(names), "images")
+    needed = rule.needed if rule else 0
     batches = batched(names, images_at_once(device, settings.beam))
     for batch, features in prefetched(load, batches):
         phrases = [required[name] for name in batch] if rule else ()

@@ -42,10 +42,13 @@ def _hold_threads(until: threading.Event) -> None:
 
 
 def _watch() -> None:
-    release, calm, before = None, 0, _waited()
+    release = None
+    calm = 0
+    before = _waited()
     while True:
         time.sleep(SECONDS)
-        share, before = ((now := _waited()) - before) / SECONDS, now
+        share = ((now := _waited()) - before) / SECONDS
+        before = now
         calm = calm + 1 if share < CALM else 0
         if share > CROWDED and not release:
             release = threading.Event()

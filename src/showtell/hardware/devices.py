@@ -42,7 +42,8 @@ def _without_gpu(name: str, fault: str | None) -> torch.device:
 
 
 def pick_device(name: str) -> torch.device:
-    gpus, index = _gpu_count(name), int(name.partition(":")[2] or 0)
+    gpus = _gpu_count(name)
+    index = int(name.partition(":")[2] or 0)
     if index >= gpus:
         return _without_gpu(name, None if gpus or name.startswith("cpu") else why_no_gpu())
     device = torch.device(name.replace("auto", "cuda"))

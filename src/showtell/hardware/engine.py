@@ -45,7 +45,8 @@ class Engine:
         self, build: Callable[[], nn.Module], key: object, side: int, precision: str
     ) -> None:
         """`key` must tell apart all that `build` may give. The module returns several tensors."""
-        self.ov, self.threads = import_openvino(), torch.get_num_threads()
+        self.ov = import_openvino()
+        self.threads = torch.get_num_threads()
         self.core = self.ov.Core()
         self.config = {
             "INFERENCE_PRECISION_HINT": PRECISIONS[precision],
@@ -67,7 +68,8 @@ class Engine:
 
     def _stored(self) -> tuple[np.ndarray, int] | None:
         with suppress(OSError, ValueError):  # it is missing or damaged, and is made again
-            about, blob = read_json(self.about), np.memmap(self.file, np.uint8, "c")
+            about = read_json(self.about)
+            blob = np.memmap(self.file, np.uint8, "c")
             if zlib.crc32(blob.data) == about["crc32"]:
                 return blob, about["parameters"]
         return None
@@ -98,7 +100,8 @@ class Engine:
             blob = self.ov.Tensor(self.stored, shared_memory=True)
             model = self.core.import_model(blob, "CPU", self.config | {"NUM_STREAMS": streams})
             self.queues = {streams: self.ov.AsyncInferQueue(model, 2 * streams)}
-        queue, found = self.queues[streams], {}
+        queue = self.queues[streams]
+        found = {}
 
         def keep(request: Any, place: int) -> None:
             found[place] = [tensor.data.copy() for tensor in request.output_tensors]

@@ -52,7 +52,8 @@ def collector_paused(for_good: bool = False) -> Iterator[None]:
 def keep_freed_memory() -> None:
     """For a job's own process: glibc would hand each large tensor back, and fault it in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold = -1
+        mmap_threshold = -3
         ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 256 << 20)
 

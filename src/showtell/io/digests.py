@@ -13,7 +13,8 @@ from showtell.io.progress import Progress
 
 def remembered_digests(paths: Iterable[str | Path], memo: Path) -> list[str | None]:
     """None for a file that cannot be read. One whose size and times are the same is not read."""
-    wanted, before = [*map(str, paths)], {}
+    wanted = [*map(str, paths)]
+    before = {}
     with suppress(OSError, ShowtellError):
         before = read_json(memo)
     now: dict[str, list[Any]] = {}

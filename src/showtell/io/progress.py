@@ -33,8 +33,12 @@ class Progress:
         self, task: str, total: int | None, unit: str, grows: bool = True, at_most: bool = False
     ) -> None:
         """`grows`: this work is longer on a larger data set. `at_most`: it may stop early."""
-        self.task, self.total, self.unit, self.grows = task, total, unit, grows
-        self.at_most, self.done = at_most, 0
+        self.task = task
+        self.total = total
+        self.unit = unit
+        self.grows = grows
+        self.at_most = at_most
+        self.done = 0
         self.first = (0, 0.0)  # the count and the time after the first items, which are slow
         self.began = self.reported = self.last = time.monotonic()
 
@@ -54,7 +58,8 @@ class Progress:
         # A long job reports less often as it goes on.
         if finished or now - self.reported >= min(max(INTERVAL, (now - self.began) / 4), LONGEST):
             self.reported = now
-            later, seconds = self.done - self.first[0], now - self.first[1]
+            later = self.done - self.first[0]
+            seconds = now - self.first[1]
             steady = later and seconds > 1 and not finished
             rate = later / seconds if steady else self.done / (now - self.began)
             speed = f"{rate:.2f}/s" if rate < 1 else f"{rate:.1f}/s"

@@ -82,14 +82,16 @@ def _renamed(theirs: dict[str, Tensor], settings: Meshed) -> dict[str, Tensor]:
     take("stem.0", "encoder.fc")
     take("stem.3", "encoder.layer_norm")
     for i in range(settings.encoder_layers):
-        layer, source = f"encoder.{i}", f"encoder.layers.{i}"
+        layer = f"encoder.{i}"
+        source = f"encoder.layers.{i}"
         attention(layer, f"{source}.mhatt", "add", project="qkv")
         none = torch.empty(1, 0, settings.width)
         slots = [theirs.get(f"{source}.mhatt.attention.m_{letter}", none) for letter in "kv"]
         ours[f"{layer}.memory"] = torch.cat(slots)
         feed_forward(layer, source)
     for i in range(settings.decoder_layers):
-        layer, source = f"decoder.{i}", f"decoder.layers.{i}"
+        layer = f"decoder.{i}"
+        source = f"decoder.layers.{i}"
         attention(layer, f"{source}.self_att", "add_words", project_words="qkv")
         attention(layer, f"{source}.enc_att", "add_image", project_query="q", project_image="kv")
         for level in range(settings.encoder_layers):
@@ -99,7 +101,8 @@ def _renamed(theirs: dict[str, Tensor], settings: Meshed) -> dict[str, Tensor]:
 
 
 def import_checkpoint(checkpoint: Path, vocab: Path, out: Path) -> Card:
-    vocabulary, stored = read_vocabulary(vocab), read_checkpoint(checkpoint)
+    vocabulary = read_vocabulary(vocab)
+    stored = read_checkpoint(checkpoint)
     try:
         weights = stored.get("state_dict", stored).items()
         theirs = {key.removeprefix("module."): value for key, value in weights}

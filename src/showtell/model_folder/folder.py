@@ -157,7 +157,8 @@ class ModelFolder:
             write_json(draft / DIGESTS, digests, indent=1)
 
     def word_vectors(self) -> Path:
-        source, sha256 = str(self.card.vectors_source), self.card.vectors_sha256
+        source = str(self.card.vectors_source)
+        sha256 = self.card.vectors_sha256
         return locate_pinned(
             source,
             self.card.vectors_commit,

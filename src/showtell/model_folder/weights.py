@@ -36,7 +36,8 @@ def _own_class(folder: ModelFolder, source: str) -> type:
 
 
 def new_net(folder: ModelFolder, glimpse: str = "expectation") -> Trainable:
-    card, words = folder.card, len(folder.vocabulary)
+    card = folder.card
+    words = len(folder.vocabulary)
     if card.settings.network is None:
         raise ShowtellError("an ensemble has no network of its own; name one of its members.")
     own = _own_class(folder, source) if (source := card.settings.source) else None
@@ -44,12 +45,11 @@ def new_net(folder: ModelFolder, glimpse: str = "expectation") -> Trainable:
 
 
 def load_net(folder: ModelFolder, glimpse: str = "expectation") -> Trainable:
-    net, path = new_net(folder, glimpse), folder.path / WEIGHTS
+    net = new_net(folder, glimpse)
+    path = folder.path / WEIGHTS
     folder.weights_digest()
-    weights, what = (
-        read_weights(path),
-        folder.card.settings.source or "the network in its model.json",
-    )
+    weights = read_weights(path)
+    what = folder.card.settings.source or "the network in its model.json"
     fill(net, weights, path, what)
     if folder.card.settings.source and (spare := sorted(weights.keys() - net.state_dict().keys())):
         raise ShowtellError(f"{path}: not weights for {what}, which has no {some(spare, 3)}.")

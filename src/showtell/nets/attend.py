@@ -26,10 +26,14 @@ class ShowAttendTell(nn.Module):
         self, settings: Attend, features: int, words: int, vector_width: int | None, glimpse: str
     ) -> None:
         super().__init__()
-        self.rows, self.width, self.max_steps = settings.rows, settings.lstm, MAX_STEPS
+        self.rows = settings.rows
+        self.width = settings.lstm
+        self.max_steps = MAX_STEPS
         self.hard_attention = settings.attention == "hard"
         self.glimpse = glimpse  # where hard attention looks while decoding
-        width, lstm, inner = settings.embedding, settings.lstm, settings.attention_width
+        width = settings.embedding
+        lstm = settings.lstm
+        inner = settings.attention_width
         self.words = make_words(words, width, vector_width, bias=True)
         self.normalize = nn.LayerNorm(features) if settings.normalize else nn.Identity()
         self.dropout = nn.Dropout(settings.dropout)
@@ -95,7 +99,8 @@ class ShowAttendTell(nn.Module):
         """Only the recurrence runs word by word; what comes before and after it runs at once."""
         state = self.start(images)
         copies = (-1, captions.inputs.size(1), -1)
-        state.hidden, state.cell = state.hidden.expand(copies), state.cell.expand(copies)
+        state.hidden = state.hidden.expand(copies)
+        state.cell = state.cell.expand(copies)
         embedded = self.words.embed(captions.pack(captions.inputs))
         steps = [
             (*self._advance(state, word_gates, sample), state.hidden)

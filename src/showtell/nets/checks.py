@@ -13,7 +13,9 @@ from showtell.hardware.kernels import for_inference, for_training
 from showtell.nets.own import OwnNetwork
 from showtell.nets.protocol import Captions, Images, Step, TeacherForced, Trainable
 
-FEATURES, WORDS, ROWS = 48, 23, (7, 3, 5)
+FEATURES = 48
+WORDS = 23
+ROWS = (7, 3, 5)
 CAPTIONS = [[[4, 9, 6, EOS], [7, EOS]], [[5, 5, 12, 20, EOS]], [[8, 10, EOS], [22, 4, 6, EOS]]]
 TOLERANCE = 1e-3  # of a log-probability
 
@@ -66,7 +68,8 @@ def _shapes(net: Any, images: Images) -> float:
 
 def _stepwise(net: Trainable, images: Images) -> float:
     ids = [group[:1] for group in CAPTIONS]
-    captions, state = Captions.pad(ids), net.start(images)
+    captions = Captions.pad(ids)
+    state = net.start(images)
     steps = [net.step(state, words).log_probs for words in captions.inputs.unbind(2)]
     return _gap(captions.pack(torch.stack(steps, 2)), _forced(net, images, ids))
 
@@ -82,15 +85,14 @@ def _padding(net: Trainable, images: Images) -> float:
 
 def _beam_order(net: Trainable, images: Images) -> float:
     """Beams are copied, shuffled and dropped, and each must go on as it would by itself."""
-    state, said, kept = (
-        net.start(images),
-        torch.full((len(ROWS), 1, 1), BOS),
-        torch.arange(len(ROWS)),
-    )
+    state = net.start(images)
+    said = torch.full((len(ROWS), 1, 1), BOS)
+    kept = torch.arange(len(ROWS))
     for order, staying in ([0, 0, 0], None), ([2, 0, 1], None), ([1, 2], torch.tensor([0, 2])):
         net.step(state, said[..., -1])
         if staying is not None:
-            said, kept = said[staying], kept[staying]
+            said = said[staying]
+            kept = kept[staying]
         net.reorder(state, torch.tensor([order] * len(kept)), staying)
         new = 4 + torch.randperm(WORDS - 4)[: len(kept) * len(order)].view(len(kept), -1, 1)
         said = torch.cat([said[:, order], new], 2)
@@ -103,7 +105,8 @@ def _beam_order(net: Trainable, images: Images) -> float:
 
 def _trains(net: Trainable, images: Images) -> float:
     """As the pipeline runs it: with tuned layers, in either precision, and then packed."""
-    cpu, captions = images.mask.device, Captions.pad(CAPTIONS)
+    cpu = images.mask.device
+    captions = Captions.pad(CAPTIONS)
     for mixed in (False, True):
         with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
             logits = for_training(net, cpu).train()(images, captions).logits

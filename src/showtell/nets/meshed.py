@@ -68,7 +68,8 @@ class EncoderLayer(nn.Module):
 
     def __init__(self, settings: Meshed) -> None:
         super().__init__()
-        self.heads, width = settings.heads, settings.width
+        self.heads = settings.heads
+        width = settings.width
         self.project = linear(width, width, merged=3)
         bound = (6 / ((settings.memory + 1) * width)) ** 0.5  # ±0.017 at the paper's size
         self.memory = nn.Parameter(torch.empty(2, settings.memory, width).uniform_(-bound, bound))
@@ -101,7 +102,9 @@ class DecoderLayer(nn.Module):
 
     def __init__(self, settings: Meshed, number: int) -> None:
         super().__init__()
-        self.heads, self.connection, width = settings.heads, settings.connection, settings.width
+        self.heads = settings.heads
+        self.connection = settings.connection
+        width = settings.width
         every = [*range(settings.encoder_layers)]
         self.levels = {"last": every[-1:], "one-to-one": [number]}.get(self.connection, every)
         self.project_words = linear(width, width, merged=3)
@@ -176,13 +179,13 @@ class MeshedMemory(nn.Module):
         self, settings: Meshed, features: int, words: int, vector_width: int | None = None
     ) -> None:
         super().__init__()
-        self.rows, self.width, self.max_steps = (
-            settings.rows,
-            settings.width,
-            settings.positions - 1,
-        )
-        self.hard_attention, self.unmasked = False, settings.unmasked
-        width, depth = settings.width, settings.encoder_layers
+        self.rows = settings.rows
+        self.width = settings.width
+        self.max_steps = settings.positions - 1
+        self.hard_attention = False
+        self.unmasked = settings.unmasked
+        width = settings.width
+        depth = settings.encoder_layers
         self.stem = nn.Sequential(
             linear(features, width), nn.ReLU(), nn.Dropout(settings.dropout), nn.LayerNorm(width)
         )
@@ -236,6 +239,7 @@ class MeshedMemory(nn.Module):
         for cache in state.caches:
             cache.past = [follow(x, beams, images) for x in cache.past]
             if images is not None:
-                cache.keys, cache.values = cache.keys[images], cache.values[images]
+                cache.keys = cache.keys[images]
+                cache.values = cache.values[images]
         if images is not None:
             state.mask = state.mask[images]

@@ -24,13 +24,18 @@ def file_of(kind: type) -> Path:
 
 
 class OwnNetwork(nn.Module):
-    words, rows, width, max_steps, hard_attention = None, None, 512, MAX_STEPS, False
+    words = None
+    rows = None
+    width = 512
+    max_steps = MAX_STEPS
+    hard_attention = False
 
     def __init__(self, kind: type, features: int, words: int, options: Mapping[str, Any]) -> None:
         super().__init__()
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             raise ShowtellError(f"a network must be a subclass of torch.nn.Module, not {kind!r}.")
-        self.file, name = file_of(kind), kind.__name__
+        self.file = file_of(kind)
+        name = kind.__name__
         for method in METHODS:
             if getattr(kind, method, None) is getattr(nn.Module, method, None):
                 raise ShowtellError(f"{self.file}: {name} lacks `{method}`; see showtell.network.")

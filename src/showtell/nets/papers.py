@@ -24,8 +24,10 @@ class PaperRow(NamedTuple):
 def paper_row(report: dict[str, Any]) -> PaperRow | None:
     if not (networks := report["provenance"]["networks"]):
         return None
-    settings, extractor = networks[0]["settings"], networks[0]["extractor"]["name"]
-    network, dataset = settings["network"], report["dataset"]
+    settings = networks[0]["settings"]
+    extractor = networks[0]["extractor"]["name"]
+    network = settings["network"]
+    dataset = report["dataset"]
     caveats = ["This is an ensemble; the paper's row is one model."] * (len(networks) > 1)
     if network["kind"] == "meshed" and dataset == "coco":
         if extractor != "bottom-up":

@@ -38,10 +38,8 @@ class Images(NamedTuple):
 
     def drop_rows(self, share: float) -> "Images":
         """Without a random share of each image's rows. Its last, perhaps a summary, stays."""
-        counts, places = (
-            self.mask.sum(1, keepdim=True),
-            torch.arange(self.mask.size(1), device=self.mask.device),
-        )
+        counts = self.mask.sum(1, keepdim=True)
+        places = torch.arange(self.mask.size(1), device=self.mask.device)
         ranks = torch.rand(self.mask.shape, device=self.mask.device) + ~self.mask * 2
         most = max(1, math.ceil(len(places) * (1 - share)))
         kept = ranks.masked_fill(places == counts - 1, -1).argsort(1)[:, :most]

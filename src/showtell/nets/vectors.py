@@ -41,7 +41,9 @@ def _arbitrary(word: str, width: int) -> Tensor:
 
 
 def _from_file(path: Path, words: Sequence[str]) -> dict[str, Tensor]:
-    wanted, found, width = set(words), {}, 0
+    wanted = set(words)
+    found = {}
+    width = 0
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
             word, *rest = line.split(maxsplit=1) or [""]

@@ -47,7 +47,8 @@ def locate_pinned(
     """The weights that `model` was made with. A local path may have moved along with it."""
     places, (_, *parts) = [source], Path(source).parts
     if Path(source).is_absolute():
-        tails, folders = range(len(parts)), [*model.absolute().parents, Path.cwd()]
+        tails = range(len(parts))
+        folders = [*model.absolute().parents, Path.cwd()]
         places += [str(folder.joinpath(*parts[n:])) for n in tails for folder in folders]
         places = [place for place in places if Path(place).exists()] or [source]
     for place in places:
@@ -89,7 +90,8 @@ def is_large(path: Path) -> bool:
 
 
 def weights_digest(path: Path) -> str:
-    files, memo = weights_files(path), cache_folder() / "digests" / digest(str(path.absolute()))
+    files = weights_files(path)
+    memo = cache_folder() / "digests" / digest(str(path.absolute()))
     known = remembered_digests(files, memo) if is_large(path) else [None] * len(files)
     each = [found or file_digest(file) for found, file in zip(known, files, strict=True)]
     return each[0] if len(each) == 1 else digest(each)

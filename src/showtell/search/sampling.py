@@ -33,7 +33,8 @@ class Sampler:
             before = ranked.cumsum(2) - ranked
             last = (before < self.top_p * ranked.sum(2, keepdim=True)).sum(2, keepdim=True) - 1
             weights *= weights >= ranked.gather(2, last.clamp(min=0))
-        totals, parents = weights.cumsum_(2), _parents(scores, beam)
+        totals = weights.cumsum_(2)
+        parents = _parents(scores, beam)
         points = self.uniforms[:, 0].unflatten(1, (scores.size(1), -1)) * totals[..., -1:]
         self.uniforms = self.uniforms[:, 1:]
         words = torch.searchsorted(totals, points).clamp(max=totals.size(2) - 1)
@@ -55,7 +56,8 @@ class Given:
     words: Tensor  # [B, steps], padded
 
     def select(self, scores: Tensor, log_probs: Tensor, beam: int) -> Choice:
-        words, self.words = self.words[:, :1], self.words[:, 1:]
+        words = self.words[:, :1]
+        self.words = self.words[:, 1:]
         gained = log_probs[:, 0].gather(1, words).masked_fill(words == PAD, 0)
         return Choice(scores + gained, _parents(scores, 1), words)
 

@@ -27,7 +27,8 @@ def run(
     attention: Path,
     networks: Sequence[str] = (),
 ) -> None:
-    stores, found = [*map(Store, features)], Store(detections) if detections else None
+    stores = [*map(Store, features)]
+    found = Store(detections) if detections else None
     # The detector may have seen this split alone.
     about = Split(captions, split, [store.index for store in stores]).about
     every = [*stores, *filter(None, [found])]

@@ -63,7 +63,8 @@ def crop(
     crop = Crop(**read_json(weights)["settings"]["crop"]) if weights else stated
     assert crop
     folder = work.use(saved("crops", dataset, revised(crop.name, "extract.crop")))
-    cache, mine = RowCache(folder, work.forced), in_shard(read_json(photos), shard)
+    cache = RowCache(folder, work.forced)
+    mine = in_shard(read_json(photos), shard)
     missing = cache.missing(_digests(mine).values())
     _announce("cropping", len(missing), len(mine), cache.folder)
     crops = _prepared(lambda image: crop_photo(image, crop), mine, missing, threads)
@@ -106,7 +107,8 @@ def _extract(
 
 
 def grid(work: Work, dataset: str, crops: Path, weights: Path, device: str, out: Path) -> None:
-    cache, digests = RowCache(Path(read_json(crops)["cache"])), read_json(crops)["digests"]
+    cache = RowCache(Path(read_json(crops)["cache"]))
+    digests = read_json(crops)["digests"]
     write_json(out, _extract(work, dataset, weights, digests, lambda _, m: cache.take(m), device))
 
 
@@ -126,7 +128,8 @@ def regions(
     mine = in_shard(read_json(photos), shard)
     if captions:
         names = {item["name"] for item in read_json(captions)["images"] if item["split"] == split}
-        dataset, mine = f"{dataset}.{split}", {n: photo for n, photo in mine.items() if n in names}
+        dataset = f"{dataset}.{split}"
+        mine = {n: photo for n, photo in mine.items() if n in names}
 
     def inputs(detector: "Grid | Detector", missing: list[str]) -> Iterable[tuple[str, Rows]]:
         return _prepared(detector.prepare, mine, missing, threads)
@@ -144,5 +147,6 @@ def store(receipts: list[Path], out: Path) -> None:
 
 def _gather(receipts: list[dict[str, Any]], out: Path) -> None:
     digests = dict(sorted(pair for receipt in receipts for pair in receipt["digests"].items()))
-    cache, identity = Path(receipts[0]["cache"]), ExtractorId(**receipts[0]["extractor"])
+    cache = Path(receipts[0]["cache"])
+    identity = ExtractorId(**receipts[0]["extractor"])
     RowCache(cache).gather(digests, identity, out)

@@ -51,7 +51,8 @@ def photos(dataset: str, settings: Dataset, downloads: list[Path], out: Path) ->
             return str(error)
         return None
 
-    progress, failures = Progress("photos", len(manifest.items), "files"), []
+    progress = Progress("photos", len(manifest.items), "files")
+    failures = []
     for failure in prefetched(fetch, ((i.name, i.url) for i in manifest.items), threads=8):
         failures += [failure] if failure else []
         progress.advance()

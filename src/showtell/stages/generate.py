@@ -32,7 +32,8 @@ def shard(
     device: str,
     out: Path,
 ) -> None:
-    pinned, listed = read_json(checkpoint), read_json(photos)
+    pinned = read_json(checkpoint)
+    listed = read_json(photos)
     key = digest(run_key("generate.shard", model=pinned["content"], settings=settings))
     folder = work.use(saved("captions", dataset, key))
     mine = in_shard({n: listed[n] for n in Split(captions, split, [listed]).names}, shard)
@@ -50,7 +51,8 @@ def shard(
             about = {"parameters": parameters(model.model), "device": describe(claimed)}
             progress = Progress("captioning", len(missing), "photos")
             for files in batched(missing, model.batch):
-                images, began = [load_photo(paths[file]) for file in files], time.monotonic()
+                images = [load_photo(paths[file]) for file in files]
+                began = time.monotonic()
                 written = model(images, int(digest([settings.seed, files[0].stem])[:15], 16))
                 taken = {"seconds": (time.monotonic() - began) / len(files), "forced": work.forced}
                 for file, (caption, ended) in zip(files, written, strict=True):
@@ -73,7 +75,8 @@ def gather(
     attention: Path,
 ) -> None:
     found = {name: one for path in shards for name, one in read_json(path).items()}
-    images, pinned = Split(captions, split, [read_json(photos)]), read_json(checkpoint)
+    images = Split(captions, split, [read_json(photos)])
+    pinned = read_json(checkpoint)
     each = [found[name] for name in images.names]
     seconds = sum(one["seconds"] for one in each) / len(each)
     model = {"weights": pinned["source"], "sha256": pinned["sha256"], "commit": pinned["commit"]}

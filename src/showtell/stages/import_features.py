@@ -33,7 +33,8 @@ def run(
 ) -> None:
     manifest = build_manifest(dataset, settings, contents(downloads))
     manifest.check()
-    items, files = manifest.items, feature_files(sources)
+    items = manifest.items
+    files = feature_files(sources)
     finder = Finder(item.name for item in items)
     by_id = {str(item.id): [item.name] for item in items}
     folder = saved("rows", dataset, revised(f"{extractor}.imported", "import_features"))
@@ -46,7 +47,8 @@ def run(
     repeats: list[str] = []
 
     def intact() -> Iterator[tuple[str, Rows]]:
-        progress, width = Progress("importing", len(items), "images"), None
+        progress = Progress("importing", len(items), "images")
+        width = None
         for entry in entries(files):
             found = by_id.get(entry.key) or finder.find(clean_name(entry.key))
             if entry.place.endswith((".npy", ".npz")):  # may be called by an id or by a name
@@ -72,7 +74,8 @@ def run(
                 else:
                     repeats.append(repeat)
                 continue
-            digests[name], places[name] = digest, entry.place
+            digests[name] = digest
+            places[name] = entry.place
             progress.advance()
             if digest not in cached:
                 yield digest, rows

@@ -25,7 +25,8 @@ def run(
 ) -> None:
     """`given` weights keep those of their settings that `decode` does not hold."""
     folders = [ModelFolder.open(path) for path in ([given] if given else parts)]
-    folder, card = folders[0], folders[0].card
+    folder = folders[0]
+    card = folders[0].card
     if ensemble:
         check_same_words({name: f.vocabulary for name, f in zip(ensemble, folders, strict=True)})
         longest = max(member.card.max_words for member in folders)

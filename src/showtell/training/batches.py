@@ -54,7 +54,8 @@ class Batcher:
         """`batch` counts captions, but for `batching="whole"`, where it counts images."""
         kept = [i for i, name in enumerate(corpus.images) if name in available]
         counts = {i: len(corpus.captions[i]) for i in kept}
-        self.seed, self.batch = seed, batch
+        self.seed = seed
+        self.batch = batch
         self.pools: list[Indices]  # a step draws from one pool
         if batching == "whole":
             self.pools = [[(i, range(min(counts[i], MOST_CAPTIONS_TOGETHER))) for i in kept]]

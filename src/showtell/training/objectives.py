@@ -76,7 +76,9 @@ class HardAttention(CrossEntropy):
 
     def forward(self, net: Trainable, batch: Batch) -> Outcome:
         """The batch holds each caption once for each of its N samples."""
-        images, captions, settings = batch.images, batch.captions, self.settings
+        images = batch.images
+        captions = batch.captions
+        settings = self.settings
         assert captions
         sample = torch.rand(len(images.mask), device=images.mask.device) >= settings.expectation
         forced = net(images, captions, sample)
@@ -105,7 +107,9 @@ class SelfCritical(nn.Module):
         self, settings: Scst, steps: int, vocabulary: Vocabulary, references: dict[str, list[str]]
     ) -> None:
         super().__init__()
-        self.settings, self.steps, self.vocabulary = settings, steps, vocabulary
+        self.settings = settings
+        self.steps = steps
+        self.vocabulary = vocabulary
         self.references = references
         self.cider = CiderD(self._references(name) for name in references)
 
@@ -118,7 +122,8 @@ class SelfCritical(nn.Module):
         return self.cider.scores([*map(self.vocabulary.decode, counted)], self._references(name))
 
     def forward(self, net: Trainable, batch: Batch) -> Outcome:
-        device, width = batch.images.mask.device, self.settings.beam
+        device = batch.images.mask.device
+        width = self.settings.beam
         selector: Selector = TopK()
         if temperature := self.settings.temperature:
             uniforms = 1 - torch.rand(len(batch.names), self.steps, width, device=device)

@@ -24,7 +24,8 @@ EXAMPLES = 5  # of the validation captions, for TensorBoard
 
 
 def cross_entropy(net: Trainable, card: Card, corpus: Corpus, store: Store) -> Phase:
-    settings, hard = card.settings.train, net.hard_attention
+    settings = card.settings.train
+    hard = net.hard_attention
     check_steps(net, card.steps("auto"), "text.max_words")
     load = _loader(net, corpus, store, settings.samples if hard else 1)
     validate = _validator(corpus, store, settings, card.steps("auto"), settings.select_by == "bleu")
@@ -104,9 +105,11 @@ def _present(names: list[str], store: Store, split: str) -> list[str]:
 def _validator(
     corpus: Corpus, store: Store, settings: Train, steps: int, with_bleu: bool = False
 ) -> Callable[[Trainable], tuple[dict[str, float], dict[str, str]]]:
-    names, vocabulary = _present(corpus.validation, store, "val"), Vocabulary(corpus.words)
+    names = _present(corpus.validation, store, "val")
+    vocabulary = Vocabulary(corpus.words)
     references = [[reference.split() for reference in corpus.references[name]] for name in names]
-    cider, penalty = CiderD(references), settings.length_penalty or 0
+    cider = CiderD(references)
+    penalty = settings.length_penalty or 0
     search = partial(beam_search, beam=settings.beam, steps=steps, length_penalty=penalty)
 
     def validate(net: Trainable) -> tuple[dict[str, float], dict[str, str]]:

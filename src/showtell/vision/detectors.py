@@ -46,7 +46,8 @@ class Frcnn(nn.Module):
     def forward(self, pixels: Tensor) -> Proposals:
         from torchvision.models.detection.image_list import ImageList
 
-        transform, heads = self.model.transform, self.model.roi_heads
+        transform = self.model.transform
+        heads = self.model.roi_heads
         padded = transform.batch_images([transform.normalize(pixels / 255)])
         images = ImageList(padded, [(pixels.size(1), pixels.size(2))])
         maps = self.model.backbone(padded)

@@ -28,7 +28,8 @@ def open_extractor(identity: ExtractorId, device: torch.device, model: Path) -> 
 def try_backbone(identity: ExtractorId) -> None:
     """On one picture, so that one which cannot work is refused before any photo is cropped."""
     picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype="u1"))
-    name, size = identity.settings["backbone"], identity.settings["crop"]["size"]
+    name = identity.settings["backbone"]
+    size = identity.settings["crop"]["size"]
     try:
         grid = open_extractor(identity, CPU, Path(identity.name))
         first, second = (grid([grid.prepare(picture)])[0]["features"] for _ in range(2))

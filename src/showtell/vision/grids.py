@@ -81,7 +81,8 @@ class Transformers(nn.Module):
         hidden = output.last_hidden_state
         if hidden.ndim == 4:
             return hidden, None
-        grid, pooled = _as_map(hidden), getattr(output, "pooler_output", None)
+        grid = _as_map(hidden)
+        pooled = getattr(output, "pooler_output", None)
         has_class_token = hidden.size(1) > grid[0, 0].numel()
         return grid, hidden[:, 0] if has_class_token else pooled
 
@@ -115,13 +116,15 @@ class Grid:
     def __init__(self, settings: Extractor, weights: Path, device: torch.device) -> None:
         own = preprocessing(weights)
         self.crop = settings.crop or Crop()
-        self.settings, self.device = settings, device
+        self.settings = settings
+        self.device = device
         self.backbone: Callable[[Tensor], Any]
         self.dtype = DTYPES[settings.precision]
         self.batch = 64 if device.type == "cuda" else 4  # on a CPU, what stays in the cache
         if engine := _engine(weights, self.crop.size, settings.precision, device):
             self.backbone = engine
-            self.dtype, self.batch = torch.float32, 16 * engine.threads
+            self.dtype = torch.float32
+            self.batch = 16 * engine.threads
             self.parameters = engine.parameters
         else:
             if "timm" in own:

@@ -81,7 +81,8 @@ def weights_source(settings: Extractor) -> str:
 
 def identify(name: str, settings: Extractor) -> ExtractorId:
     """Fetch an extractor's weights, and settle what its settings leave to them."""
-    kind, path = settings.backbone or settings.detector, locate(source := weights_source(settings))
+    kind = settings.backbone or settings.detector
+    path = locate(source := weights_source(settings))
     if path.is_file() != (kind in ("vgg19", "frcnn", "detectron2")):
         wanted = "a Hugging Face model folder" if path.is_file() else "one weights file"
         raise ShowtellError(f"extractors.{name}: {kind} needs {wanted}, which {source} is not.")
@@ -97,7 +98,8 @@ def identify(name: str, settings: Extractor) -> ExtractorId:
 def _preprocessing_id(weights: Path) -> dict[str, Any]:
     if weights.is_file():  # such models' input is fixed in our code
         return {}
-    own, config = preprocessing(weights), read_json(weights / "config.json")
+    own = preprocessing(weights)
+    config = read_json(weights / "config.json")
     return {"mean": own["mean"], "std": own["std"], "config": digest(config)}
 
 

@@ -40,7 +40,9 @@ class Detector:
 
     def __init__(self, settings: Extractor, weights: Path, device: torch.device) -> None:
         kind = DETECTORS[str(settings.detector)]
-        self.rule, self.device, self.weights = settings.regions, device, weights
+        self.rule = settings.regions
+        self.device = device
+        self.weights = weights
         self.model = for_inference(kind(weights, self.rule), device)
         self.parameters = parameters(self.model)
         self.classes: list[str] = vars(self.model)["classes"]

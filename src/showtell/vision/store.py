@@ -71,7 +71,8 @@ class Store:
         handle, start, dtype, width = self._features
         if start is None:  # someone has compressed the store
             return [self.read(name)[:rows] for name in names]
-        arrays, size = [], dtype.itemsize * width
+        arrays = []
+        size = dtype.itemsize * width
         for name in names:
             count = min(self.count(name), rows or sys.maxsize)
             data = os.pread(handle, count * size, start + self.offsets[self.index[name]] * size)

@@ -28,10 +28,10 @@ def spice_in_rounds(scores: Scores, names: list[str], threads: int) -> np.ndarra
     places = defaultdict(list)
     for place, name in enumerate(names):
         places[name].append(place)
-    references = [scores.sample.references[own[0]] for own in places.values()]
+    references = [scores.sample.references[rows[0]] for rows in places.values()]
     counts = np.zeros((len(names), 2))
     for turn in range(max(map(len, places.values()))):
-        chosen = [own[turn % len(own)] for own in places.values()]
+        chosen = [rows[turn % len(rows)] for rows in places.values()]
         counts[chosen] = spice_counts(
             [scores.sample.captions[i] for i in chosen], references, threads
         )[0]

@@ -64,13 +64,13 @@ def _cpu_seconds(command: list[str]) -> float:
 
 def first_caption() -> str:
     """`m2-small`, with random weights, so that it writes to its limit of 20 words."""
-    own = Catalog().extractor("dinov2-small")
-    own = own.model_copy(update={"backbone": str(weights_of("dinov2-small"))})
+    extractor = Catalog().extractor("dinov2-small")
+    extractor = extractor.model_copy(update={"backbone": str(weights_of("dinov2-small"))})
     card = Card(
         settings=settings_of("m2-small"),
         max_words=20,
         features=384,
-        extractor=identify("dinov2-small", own),
+        extractor=identify("dinov2-small", extractor),
     )
     folder = ModelFolder(Path(SCRATCH.name, "model"), card, Vocabulary(map(str, range(3000))), [])
     folder.save(folder.path, serialize(new_net(folder).state_dict()))
@@ -93,39 +93,28 @@ def planning() -> str:
 
 
 def whole_run() -> str:
-    """FLICKR8K is the data's folder, and EVERY=8 takes an eighth. RELEASE is another checkout."""
+    """FLICKR8K is the data's folder, and EVERY=8 takes an eighth of its photos."""
     if not (root := os.environ.get("FLICKR8K")):
         return "skipped: FLICKR8K names no folder"
     every = int(os.environ.get("EVERY", 1))
-    files = [*Path(root).absolute().rglob("*.txt")]
-    checkouts = {"now": Path(__file__).parents[1], "the release": os.environ.get("RELEASE")}
-    parts = []
-    seconds = []
-    for name, checkout in checkouts.items():
-        if not checkout:
-            parts.append(f"{name} skipped: RELEASE names no checkout")
-            continue
-        (folder := Path(SCRATCH.name, name)).mkdir()
-        for file in files:
-            lines = file.read_text().splitlines(True)
-            (folder / file.name).write_text(
-                "".join(lines[:: every if "Images" in file.name else 1])
-            )
-        (folder / "images").symlink_to(next(Path(root).absolute().rglob("*.jpg")).parent)
-        settings = {
-            "datasets": {"flickr8k": {"root": "."}},
-            "models": {"m2-small": {"train": {"epochs": 8}}},
-        }
-        write_json(folder / "config/config.yaml", settings)  # 8 is what all of it gets
-        target = "reports/flickr8k_m2-small.json"
-        began = time.perf_counter()
-        source = {"PYTHONPATH": str(Path(checkout, "src").absolute())}
-        subprocess.run(
-            [*SHOWTELL, "run", target, "--cores", "2"], cwd=folder, env=os.environ | source, **QUIET
-        )
-        seconds.append(time.perf_counter() - began)
-        report = read_json(folder / target)
-        low, high = report["intervals"]["CIDEr"]
-        cider = f"CIDEr {report['metrics']['CIDEr']:.3f} [{low:.3f}, {high:.3f}]"
-        parts.append(f"{name} {seconds[-1]:.0f} s, {cider}")
-    return "; ".join(parts + [f"{old / seconds[0]:.2f}× as fast" for old in seconds[1:]])
+    data = Path(root).absolute()
+    folder = Path(SCRATCH.name, "whole-run")
+    folder.mkdir()
+    for file in data.rglob("*.txt"):
+        lines = file.read_text().splitlines(True)
+        is_split_list = "Images" in file.name
+        (folder / file.name).write_text("".join(lines[::every] if is_split_list else lines))
+    (folder / "images").symlink_to(next(data.rglob("*.jpg")).parent)
+    settings = {
+        "datasets": {"flickr8k": {"root": "."}},
+        "models": {"m2-small": {"train": {"epochs": 8}}},  # what all of it gets
+    }
+    write_json(folder / "config/config.yaml", settings)
+    target = "reports/flickr8k_m2-small.json"
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).absolute().parents[1] / "src")}
+    began = time.perf_counter()
+    subprocess.run([*SHOWTELL, "run", target, "--cores", "2"], cwd=folder, env=environment, **QUIET)
+    seconds = time.perf_counter() - began
+    report = read_json(folder / target)
+    low, high = report["intervals"]["CIDEr"]
+    return f"{seconds:.0f} s, CIDEr {report['metrics']['CIDEr']:.3f} [{low:.3f}, {high:.3f}]"

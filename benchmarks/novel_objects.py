@@ -60,7 +60,7 @@ def main(root: str, *options: str) -> None:
     truth = {item.name: named(item.captions) for item in items}
     for model, report in zip(MODELS, reports, strict=True):
         predictions = read_json(Path(f"reports/held-out_{model}/predictions.json"))
-        pairs = [(named([one["caption"]]), truth[one["image_id"]]) for one in predictions]
+        pairs = [(named([row["caption"]]), truth[row["image_id"]]) for row in predictions]
         f1 = {
             name: 2
             * sum(name in a & b for a, b in pairs)

@@ -37,7 +37,7 @@ def authors_step(device: torch.device, precision: str) -> Work:
     rows = torch.from_numpy(features("m2", 50)).float().to(device)
     optimizer = torch.optim.Adam(model.parameters())
     rng = np.random.default_rng(0)
-    lengths = [len(caption) for own in made_up_corpus(400).captions for caption in own]
+    lengths = [len(caption) for image in made_up_corpus(400).captions for caption in image]
 
     def work() -> None:
         words = torch.randint(4, WORDS, (50, 1 + rng.choice(lengths, 50).max()), device=device)
@@ -102,8 +102,8 @@ def _loop(name: str, count: int, weights: Path, forward) -> Work:
     import h5py
 
     paths = photos(count)
-    own = preprocessing(weights)
-    mean, std = (255 * np.array(own[key], np.float32)[:, None, None] for key in ("mean", "std"))
+    stated = preprocessing(weights)
+    mean, std = (255 * np.array(stated[key], np.float32)[:, None, None] for key in ("mean", "std"))
 
     def read(path: Path) -> np.ndarray:
         pixels = np.asarray(Image.open(path).resize((224, 224), Image.Resampling.BICUBIC))

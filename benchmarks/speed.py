@@ -46,9 +46,10 @@ def peers_of(row: str, precision: str, device: torch.device) -> dict[str, tuple]
         theirs = peers.authors_search if work.func is w.search else peers.authors_step
         return {"the authors' code": (theirs, "float32")}
     if name == "transformer":
-        own = ["float32"] * (precision == "float32")
-        own += ["int8"] * (precision == precisions(device)[-1])  # against our best
-        return {f"CTranslate2 {p}": (partial(peers.ctranslate2, work.args[1]), p) for p in own}
+        theirs = ["float32"] if precision == "float32" else []
+        if precision == precisions(device)[-1]:  # their fastest against our fastest
+            theirs.append("int8")
+        return {f"CTranslate2 {p}": (partial(peers.ctranslate2, work.args[1]), p) for p in theirs}
     if work.func is not w.extraction:
         return {}
     if name == "vgg19" or device.type == "cuda":
@@ -60,7 +61,7 @@ def peers_of(row: str, precision: str, device: torch.device) -> dict[str, tuple]
 
 
 def precisions(device: torch.device) -> list[str]:
-    return ["float32"] + ["bfloat16"] * has_bfloat16(device)
+    return ["float32", "bfloat16"] if has_bfloat16(device) else ["float32"]
 
 
 def gigaflops(row: str, device: torch.device) -> float:
@@ -79,8 +80,8 @@ def print_row(row: str, device: torch.device) -> None:
     for precision in precisions(device):
         set_ups[precision] = partial(ROWS[row], device, precision)
         set_ups[f"{precision} product"] = partial(w.product, device, precision)
-        for peer, (set_up, own) in peers_of(row, precision, device).items():
-            set_ups[peer] = partial(set_up, device, own)
+        for peer, (set_up, their_precision) in peers_of(row, precision, device).items():
+            set_ups[peer] = partial(set_up, device, their_precision)
     found, skipped = in_turns(set_ups, device)
     for precision in precisions(device):
         seconds, peak = found[precision]

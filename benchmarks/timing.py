@@ -68,7 +68,8 @@ def in_turns(
         turns: dict[str, list[Timing]] = {name: [] for name in pools if name not in skipped}
         for name in [*turns] * ROUNDS:
             turns[name].append(pools[name].submit(_turn, device, turn).result())
-    return {
-        name: Timing(statistics.median(one.seconds for one in own), own[-1].peak)
-        for name, own in turns.items()
-    }, skipped
+    timings = {
+        name: Timing(statistics.median(timing.seconds for timing in rounds), rounds[-1].peak)
+        for name, rounds in turns.items()
+    }
+    return timings, skipped

@@ -41,8 +41,9 @@ class Captioner:
 
         A model of your own network needs its class as `network`; an ensemble, each member's.
         """
-        classes: list[Any] = [*network] if isinstance(network, list | tuple) else [network]
-        classes = [] if network is None else classes
+        classes: list[Any] = []
+        if network is not None:
+            classes = [*network] if isinstance(network, list | tuple) else [network]
         expect(all(isinstance(kind, type) for kind in classes), "network", "a class", network)
         expect(isinstance(folder, str | os.PathLike), "folder", "a model folder's path", folder)
         expect(isinstance(device, str | torch.device), "device", "auto, cpu or cuda", device)
@@ -105,7 +106,7 @@ class Captioner:
         return captions
 
     def log_prob(self, images: Photo | Iterable[Photo], texts: str | Iterable[str]) -> list[float]:
-        """Of each text under its image, summed over its words and the end token."""
+        """Each text's log-probability under its image, summed over its words and the end token."""
         photos = list(_photos(images))
         given = _words(texts, "texts")
         expect(len(given) == len(photos), "texts", f"one for each of {len(photos)} images", given)
@@ -138,9 +139,9 @@ def _is_series(value: Any) -> bool:
 
 
 def _photos(images: Any) -> Iterator[Photo]:
-    one = isinstance(images, str | os.PathLike | Image.Image)
-    expect(one or _is_series(images), "images", "paths or PIL images", images)
-    for photo in [images] if one else images:
+    is_single = isinstance(images, str | os.PathLike | Image.Image)
+    expect(is_single or _is_series(images), "images", "paths or PIL images", images)
+    for photo in [images] if is_single else images:
         is_photo = isinstance(photo, str | os.PathLike | Image.Image)
         expect(is_photo, "each image", "a path or a PIL image", photo)
         yield photo

@@ -22,11 +22,11 @@ class Stopped(ShowtellError):
 
 
 def listing(heading: str, cases: Sequence[str], remedy: str = "") -> str:
-    """Of a long list it shows a few, of as many kinds as there are, and saves the rest."""
+    """A message that lists cases. A long list is cut to a few of each kind, and saved whole."""
     shown = cases = list(dict.fromkeys(cases))
     if len(cases) > MOST_SHOWN:
         seen = Counter[str]()
-        turns = {}
+        turns = {}  # how many of its kind came before each case
         for case in cases:
             kind = re.sub(r"\S*[\d./'\"]\S*", "", case)  # without its names and numbers
             turns[case] = seen[kind]
@@ -38,7 +38,7 @@ def listing(heading: str, cases: Sequence[str], remedy: str = "") -> str:
 
 
 def _saved(cases: Sequence[str]) -> str:
-    """In a working folder's logs/, where a cluster's user can find it; else as a temporary file."""
+    """Save the cases, and say where: in logs/, which a cluster's user can reach, if it is there."""
     text = "".join(f"{case}\n" for case in cases).encode(errors="backslashreplace")
     try:
         folder = "logs" if os.path.isdir("logs") and os.path.isdir(".snakemake") else None

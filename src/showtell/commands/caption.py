@@ -84,26 +84,30 @@ def caption(
             if isinstance(outcome, ShowtellError):
                 failures.append(str(outcome))
                 continue
-            unmet += [f"{photo}: could not say {', '.join(outcome.unmet)}"] * bool(outcome.unmet)
+            if outcome.unmet:
+                unmet.append(f"{photo}: could not say {', '.join(outcome.unmet)}")
             if figures:
                 figures.draw(photo, outcome, captioner.generator.style)
-            texts = [
-                {
-                    "caption": as_sentence(one.text) if sentence else one.text,
-                    "log_prob": one.log_prob,
-                }
-                for one in (outcome, *outcome.alternatives[1:])
-            ]
-            line = {"image": photo, **texts[0]} | ({"alternatives": texts} if top or sample else {})
+            texts = _texts(outcome, sentence)
+            line = {"image": photo, **texts[0]}
+            if top or sample:
+                line["alternatives"] = texts
             if out:
                 written.add(line)
             if as_json:
                 print(json.dumps(line, ensure_ascii=False), flush=True)
             elif not out:
-                print("\n".join(f"{photo}\t{one['caption']}" for one in texts), flush=True)
+                print("\n".join(f"{photo}\t{text['caption']}" for text in texts), flush=True)
     if unmet:
         log.warning(listing("warning", unmet))
     refuse("these were not captioned", failures)
+
+
+def _texts(best: "Caption", sentence: bool) -> list[dict[str, Any]]:
+    return [
+        {"caption": as_sentence(each.text) if sentence else each.text, "log_prob": each.log_prob}
+        for each in (best, *best.alternatives[1:])
+    ]
 
 
 def _how(
@@ -111,9 +115,12 @@ def _how(
 ) -> str:
     """A digest of all that a caption depends on, but for its photo."""
     weights = [member.weights_digest() for member in folder.networks()]
-    asked: list[Any] = [options.beam, must_say] + [precision] * (precision != "float32")
-    if (newer := replace(options, beam=None, attention=False)) != Options():
-        asked.append(astuple(newer))
+    # Stored rows carry this digest, so an option that has its default must add nothing to it.
+    asked: list[Any] = [options.beam, must_say]
+    if precision != "float32":
+        asked.append(precision)
+    if (others := replace(options, beam=None, attention=False)) != Options():
+        asked.append(astuple(others))
     asked += [code_key(split_source(source)[0]) for source in network]
     decode = folder.card.settings.decode.model_dump()
     if decode["consensus"]:
@@ -142,7 +149,7 @@ def _is_subject(name: str) -> bool:
 
 def _move_to_its_environment(folder: ModelFolder) -> None:
     identities = [folder.card.detector, *(network.card.extractor for network in folder.networks())]
-    needed = any(one.settings.get("detector") == "detectron2" for one in identities)
+    needed = any(used.settings.get("detector") == "detectron2" for used in identities)
     if needed and MOVED not in os.environ and not find_spec("detectron2"):
         python = Catalog.here({}).extractor("detectron2").python
         if python and Path(python).exists():

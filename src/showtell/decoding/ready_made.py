@@ -37,7 +37,7 @@ class ReadyMadeCaptioner:
         model = from_transformers("AutoModelForImageTextToText", folder)
         self.model = for_inference(model, device, settings.precision)
         self.text = settings.prompt
-        # Draws are seeded by the photo, so each needs a batch of its own.
+        # Draws are seeded by the photo, so each needs a batch of its self.settings.
         self.batch = 1 if settings.temperature else BATCH
         self.processor.tokenizer.padding_side = "left"
         self.chats = bool(getattr(self.processor, "chat_template", None))
@@ -46,7 +46,9 @@ class ReadyMadeCaptioner:
             self.text = self.processor.apply_chat_template(
                 [{"role": "user", "content": content}], add_generation_prompt=True
             )
-            self.text += " " * bool(settings.begin and self.text[-1:].strip()) + settings.begin
+            if settings.begin and self.text[-1:].strip():  # the template ends in no space
+                self.text += " "
+            self.text += settings.begin
         elif settings.begin:
             raise ShowtellError(
                 f"{folder} is no chat model, so give `prompt:` in place of `begin:`."
@@ -54,22 +56,28 @@ class ReadyMadeCaptioner:
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence[Image], seed: int) -> list[tuple[str, bool]]:
-        """Each one's caption, and whether that ended by itself."""
-        own = self.settings
-        how: dict[str, Any] = {"num_beams": own.beam, "do_sample": bool(own.temperature)}
-        how |= {"temperature": own.temperature} if own.temperature else {}
+        """Each photo's caption, and whether it ended before the limit of `steps`."""
+        how: dict[str, Any] = {
+            "num_beams": self.settings.beam,
+            "do_sample": bool(self.settings.temperature),
+        }
+        if self.settings.temperature:
+            how["temperature"] = self.settings.temperature
         given: dict[str, Any] = {"images": [*photos]}
         if self.text:
             given |= {"text": [self.text] * len(photos), "padding": True}
-            given |= {"images": [[photo] for photo in photos]} if self.chats else {}
+        if self.chats:  # each conversation has a list of images
+            given["images"] = [[photo] for photo in photos]
         torch.manual_seed(seed)
         try:
             inputs = self.processor(**given, return_tensors="pt")
-            inputs = inputs.to(self.device, DTYPES[own.precision])
-            written = self.model.generate(**inputs, max_new_tokens=own.steps, **how).tolist()
+            inputs = inputs.to(self.device, DTYPES[self.settings.precision])
+            written = self.model.generate(
+                **inputs, max_new_tokens=self.settings.steps, **how
+            ).tolist()
         except (ValueError, TypeError, IndexError) as error:
             raise ShowtellError(
-                f"{self.folder} cannot caption with the prompt {own.prompt!r}: {error}"
+                f"{self.folder} cannot caption with the prompt {self.settings.prompt!r}: {error}"
             ) from None
         asked = inputs["input_ids"].tolist() if "input_ids" in inputs else [[]] * len(photos)
         return [*map(self._answer, asked, written)]

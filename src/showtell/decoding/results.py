@@ -12,12 +12,12 @@ from showtell.vision.store import Store
 
 
 class Split:
-    """A split's images, but for the bad ones, which some of the `sources` then lack."""
+    """A split's images. One that any of the `sources` lacks was skipped as bad, and is left out."""
 
     def __init__(self, captions: Path, split: str, sources: Sequence[Container[str]]) -> None:
         images = read_json(captions)["images"]
         self._splits = {image["name"]: image["split"] for image in images}
-        usable = {i["name"] for i in images if all(i["name"] in one for one in sources)}
+        usable = {i["name"] for i in images if all(i["name"] in source for source in sources)}
         self.items = [i for i in images if i["split"] == split and i["name"] in usable]
         if not self.items:
             raise ShowtellError(f"{captions.parent.name} has no usable image in its {split} split.")
@@ -41,9 +41,9 @@ class Split:
         """`written` has each image's `caption`, and whatever else the model can tell of it."""
         captions = [
             {"name": item["name"], "id": item["id"], "log_prob": None, "ended": True, "unmet": []}
-            | {"words": one["caption"].split()}
-            | one
-            for item, one in zip(self.items, written, strict=True)
+            | {"words": said["caption"].split()}
+            | said
+            for item, said in zip(self.items, written, strict=True)
         ]
         write_arrays(attention, arrays or {})
         plain: dict[str, Any] = {"facts": {}, "style": None, "warnings": [], "cost": {}}

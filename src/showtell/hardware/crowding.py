@@ -14,14 +14,16 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-CROWDED, CALM = 0.2, 0.1  # the share of the time that our threads wait for a core
+# Shares of the time that our threads wait for a core.
+CROWDED = 0.2
+CALM = 0.1
 SECONDS = 0.25
 CALM_READINGS = 12
 
 
 @cache
 def yield_when_crowded() -> None:
-    """For the rest of this process, once torch has loaded. Only Linux tells a thread's waits."""
+    """Start watching, for the life of this process. It needs Linux, and torch to be loaded."""
     if Path("/proc/self/schedstat").exists() and hasattr(ctypes.CDLL(None), "GOMP_parallel"):
         threading.Thread(target=_watch, daemon=True).start()
 
@@ -47,7 +49,8 @@ def _watch() -> None:
     before = _waited()
     while True:
         time.sleep(SECONDS)
-        share = ((now := _waited()) - before) / SECONDS
+        now = _waited()
+        share = (now - before) / SECONDS
         before = now
         calm = calm + 1 if share < CALM else 0
         if share > CROWDED and not release:

@@ -18,7 +18,7 @@ REINSTALL = (
 
 
 def listed_gpus() -> list[str]:
-    """Those that the driver shows this process, whatever torch makes of them."""
+    """The GPUs that the driver shows this process, whether or not torch can use them."""
     found = [path.name for path in Path("/dev").glob("nvidia[0-9]*")]
     with suppress(OSError, subprocess.SubprocessError):
         query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
@@ -26,11 +26,11 @@ def listed_gpus() -> list[str]:
         found = [", driver ".join(line.rsplit(", ", 1)) for line in lines]
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return found
-    return found[: sum(one.strip() not in ("", "-1") for one in visible.split(","))]
+    return found[: sum(entry.strip() not in ("", "-1") for entry in visible.split(","))]
 
 
 def why_no_gpu() -> str | None:
-    """For when torch finds none: the cause, unless there really is none."""
+    """Why torch finds no GPU, or None if the machine really has none."""
     import torch
 
     if not (listed := listed_gpus()):
@@ -40,7 +40,7 @@ def why_no_gpu() -> str | None:
 
 
 def gpu_fault(index: int) -> str | None:
-    """By a real kernel: torch calls a GPU available that its build has no code for."""
+    """Why a GPU cannot run a kernel, if so. torch lists even those that it has no code for."""
     import torch
 
     try:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware: emulated bfloat16 is slower than float32."""
+    """Whether the hardware has it. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
@@ -67,7 +67,7 @@ def additive_energy(keys: Tensor, query: Tensor, weights: Tensor) -> Tensor:
     doubled = 2 * weights.float()
     with torch.autocast("cpu", enabled=False):
         sums = (torch.add(q[:, :, None], k[:, None], alpha=2) for k, q in parts)
-        return torch.cat([one.sigmoid_() @ doubled for one in sums])
+        return torch.cat([part.sigmoid_() @ doubled for part in sums])
 
 
 def prefers_onednn(device: torch.device) -> bool:
@@ -150,7 +150,7 @@ def for_training(module: M, device: torch.device) -> M:
 
 
 def for_inference(module: M, device: torch.device, precision: str = "float32") -> M:
-    """The same for weights that will never change again."""
+    """Like `for_training`, but for weights that will never change again, and so can be packed."""
     if precision not in DTYPES:
         raise ShowtellError(f"precision '{precision}' is unknown: choose {' or '.join(DTYPES)}.")
     if precision == "bfloat16" and not has_bfloat16(device):

@@ -19,7 +19,7 @@ MOVED = "SHOWTELL_MOVED"
 
 
 def usable_cpus() -> int:
-    """Within the scheduler's CPU set and a container's quota."""
+    """How many CPUs this process may use, by its affinity and its container's quota."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = Path("/sys/fs/cgroup/cpu.max")
     quota, period = limit.read_text().split() if limit.exists() else ("max", "")
@@ -34,9 +34,9 @@ def _freeze_once() -> None:
 
 @contextmanager
 def collector_paused(for_good: bool = False) -> Iterator[None]:
-    """While modules or rows load, which are all still needed, it would take up to half the time.
+    """Turn garbage collection off while loading: it can double the time.
 
-    `for_good`: it never looks at what there is by the end.
+    With `for_good`, later collections also skip all that exists by the end.
     """
     was_on = gc.isenabled()
     gc.disable()
@@ -50,7 +50,7 @@ def collector_paused(for_good: bool = False) -> Iterator[None]:
 
 
 def keep_freed_memory() -> None:
-    """For a job's own process: glibc would hand each large tensor back, and fault it in again."""
+    """Keep glibc from returning each large tensor's memory, only to fault it in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold = -1
         mmap_threshold = -3

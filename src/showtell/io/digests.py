@@ -12,7 +12,7 @@ from showtell.io.progress import Progress
 
 
 def remembered_digests(paths: Iterable[str | Path], memo: Path) -> list[str | None]:
-    """None for a file that cannot be read. One whose size and times are the same is not read."""
+    """Each file's digest, or None if it is unreadable. `memo` spares reading unchanged ones."""
     wanted = [*map(str, paths)]
     before = {}
     with suppress(OSError, ShowtellError):

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
-INTERVAL, LONGEST = 15, 60  # seconds between lines
+# Seconds between lines, at first and at most.
+INTERVAL = 15
+LONGEST = 60
 
 log = logging.getLogger("showtell")
 
@@ -27,7 +29,9 @@ def start_logging(file: Path | None = None) -> None:
 class Progress:
     """Logs the rate and the time left as whole lines, which parallel jobs cannot garble."""
 
-    all_items, all_seconds = 0, 0.0  # of this process
+    # Totals of this process.
+    all_items = 0
+    all_seconds = 0.0
 
     def __init__(
         self, task: str, total: int | None, unit: str, grows: bool = True, at_most: bool = False
@@ -39,7 +43,9 @@ class Progress:
         self.grows = grows
         self.at_most = at_most
         self.done = 0
-        self.first = (0, 0.0)  # the count and the time after the first items, which are slow
+        # The first items are slow, so the rate is counted from after them.
+        self.first_done = 0
+        self.first_time = 0.0
         self.began = self.reported = self.last = time.monotonic()
 
     @property
@@ -53,20 +59,22 @@ class Progress:
             Progress.all_items += count
             Progress.all_seconds += now - self.last
         self.last = now
-        self.first = self.first if self.first[0] else (self.done, now)
+        if not self.first_done:
+            self.first_done = self.done
+            self.first_time = now
         finished = count and self.done == self.total and now - self.began > 1
         # A long job reports less often as it goes on.
         if finished or now - self.reported >= min(max(INTERVAL, (now - self.began) / 4), LONGEST):
             self.reported = now
-            later = self.done - self.first[0]
-            seconds = now - self.first[1]
+            later = self.done - self.first_done
+            seconds = now - self.first_time
             steady = later and seconds > 1 and not finished
             rate = later / seconds if steady else self.done / (now - self.began)
             speed = f"{rate:.2f}/s" if rate < 1 else f"{rate:.1f}/s"
             line = f"{self.task}: {self.done}/{self.total or '?'} {self.unit}, {speed}"
             if self.total and steady:
                 left = timedelta(seconds=round((self.total - self.done) / rate))
-                line += f", {'at most ' * self.at_most}{left} left"
+                line += f", at most {left} left" if self.at_most else f", {left} left"
             log.info(line)
 
     def over(self, items: Iterable[T]) -> Iterator[T]:

@@ -16,7 +16,10 @@ from showtell.pretrained.load import fill
 from showtell.pretrained.pickles import Inert, read_checkpoint, read_pickle
 from showtell.vision.identity import ExtractorId
 
-HEADS, ROWS, STEPS = 8, 50, 20  # fixed in their code, and not stored
+# Fixed in their code, and not stored.
+HEADS = 8
+ROWS = 50
+STEPS = 20
 _VOCABULARY_CLASSES = {
     "data.vocab.Vocab": Inert,
     "data.vocab._default_unk_index": Inert,

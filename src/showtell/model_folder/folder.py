@@ -61,7 +61,7 @@ class Card(Section):
         return self.model_copy(update={"settings": self.settings.model_copy(update=changes)})
 
     def steps(self, setting: int | str) -> int:
-        """Of a search; `auto` is room for the longest training caption and its end token."""
+        """How many steps a search takes. `auto` fits the longest training caption and its end."""
         return self.max_words + 1 if isinstance(setting, str) else setting
 
     def unread_rows(self, store: Store) -> list[str]:
@@ -107,7 +107,7 @@ class ModelFolder:
         return cls(path, card, Vocabulary(words), read_json(path / "history.json"), classes)
 
     def digest_of(self, name: str) -> str:
-        """Refuses a file that is not the one that was saved."""
+        """A file's digest. Refuses the file if it is not the one that was saved."""
         if not (self.path / name).is_file():
             raise ShowtellError(f"{self.path}: it lacks {name}. Copy the whole model folder.")
         _check(self.path, name, found := file_digest(self.path / name))
@@ -151,9 +151,10 @@ class ModelFolder:
             elif not members:
                 digests[WEIGHTS] = self.weights_digest()
                 publish(self.path / WEIGHTS, draft / WEIGHTS)
-            for file in [neighbours / name for name in FILES] if neighbours else ():
-                digests[file.name] = file_digest(file)
-                publish(file, draft / file.name)
+            if neighbours:
+                for name in FILES:
+                    digests[name] = file_digest(neighbours / name)
+                    publish(neighbours / name, draft / name)
             write_json(draft / DIGESTS, digests, indent=1)
 
     def word_vectors(self) -> Path:
@@ -168,18 +169,20 @@ class ModelFolder:
 
     def check_features(self, extractor: ExtractorId, width: int | None = None) -> None:
         """Refuse features that this network was not trained on. Imported ones tell only a width."""
-        own = self.card.extractor
-        both_known = own.sha256 and extractor.sha256
-        if width not in (None, self.card.features) or (both_known and not own.matches(extractor)):
+        known = self.card.extractor
+        both_known = known.sha256 and extractor.sha256
+        if width not in (None, self.card.features) or (both_known and not known.matches(extractor)):
             raise ShowtellError(
-                f"{self.path} reads features {self.card.features} wide from {own}, but "
+                f"{self.path} reads features {self.card.features} wide from {known}, but "
                 f"these are {f'{width} wide ' if width else ''}from {extractor}. "
                 "Give the model the `extractor:` that it was trained with."
             )
-        if width and not both_known and own.name != extractor.name:
+        if width and not both_known and known.name != extractor.name:
             log.warning(
                 "warning: %s was trained on %s; of %s only the width can be checked",
-                *(self.path, own, extractor),
+                self.path,
+                known,
+                extractor,
             )
 
 

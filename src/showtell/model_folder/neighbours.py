@@ -9,7 +9,9 @@ import safetensors.numpy
 
 from showtell.io.files import read_json, write_bytes, write_json
 
-EMBEDDINGS, CAPTIONS = FILES = "neighbours.safetensors", "neighbours.json"
+EMBEDDINGS = "neighbours.safetensors"
+CAPTIONS = "neighbours.json"
+FILES = (EMBEDDINGS, CAPTIONS)
 
 
 class Neighbours(NamedTuple):

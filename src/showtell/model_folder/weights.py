@@ -16,23 +16,30 @@ from showtell.pretrained.load import fill, read_weights
 log = logging.getLogger(__name__)
 
 
-def _own_class(folder: ModelFolder, source: str) -> type:
-    """Of those that the user gave. The folder's `source` is only a name here, and is never run."""
+def _user_class(folder: ModelFolder, source: str) -> type:
+    """Choose among the classes that the user gave. The folder's `source` is never run."""
     name = source.rpartition(":")[2]
     files = {kind: file_of(kind) for kind in folder.classes}
-    same = [k for k, f in files.items() if f.is_file() and code_key(f) == folder.card.network_code]
     named = [kind for kind in files if kind.__name__ == name]
-    found = [kind for kind in same if kind in named] or named or [*files]
-    if not (found[0] in same if len(found) > 1 and named else len(found) == 1):
+    same_code = [
+        kind
+        for kind, file in files.items()
+        if file.is_file() and code_key(file) == folder.card.network_code
+    ]
+    if exact := [kind for kind in named if kind in same_code]:
+        return exact[0]
+    candidates = named or list(files)
+    if len(candidates) != 1:
         raise ShowtellError(
             f"{folder.path} needs the network {source}, and opening a model runs no code. If you "
             f"trust that file, give `--network {source}`, `Captioner.load(…, network={name})`, or "
             "`network: {source: …}` in the model's settings."
         )
-    if found[0] not in same and files[found[0]].is_file():
+    (chosen,) = candidates
+    if chosen not in same_code and files[chosen].is_file():
         text = "warning: %s is not the code that %s was trained with, so captions may differ"
-        log.warning(text, files[found[0]], folder.path)
-    return found[0]
+        log.warning(text, files[chosen], folder.path)
+    return chosen
 
 
 def new_net(folder: ModelFolder, glimpse: str = "expectation") -> Trainable:
@@ -40,14 +47,15 @@ def new_net(folder: ModelFolder, glimpse: str = "expectation") -> Trainable:
     words = len(folder.vocabulary)
     if card.settings.network is None:
         raise ShowtellError("an ensemble has no network of its own; name one of its members.")
-    own = _own_class(folder, source) if (source := card.settings.source) else None
-    return build_net(card.settings.network, card.features, words, card.vector_width, glimpse, own)
+    source = card.settings.source
+    kind = _user_class(folder, source) if source else None
+    return build_net(card.settings.network, card.features, words, card.vector_width, glimpse, kind)
 
 
 def load_net(folder: ModelFolder, glimpse: str = "expectation") -> Trainable:
     net = new_net(folder, glimpse)
     path = folder.path / WEIGHTS
-    folder.weights_digest()
+    folder.checked(WEIGHTS)
     weights = read_weights(path)
     what = folder.card.settings.source or "the network in its model.json"
     fill(net, weights, path, what)

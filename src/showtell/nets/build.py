@@ -13,12 +13,11 @@ def build_net(
     words: int,
     vector_width: int | None = None,
     glimpse: str = "expectation",
-    own: type | None = None,
+    user_class: type | None = None,
 ) -> Trainable:
-    """`own` is the class of a user's network."""
     if isinstance(settings, Attend):
         return ShowAttendTell(settings, features, words, vector_width, glimpse)
     if isinstance(settings, Meshed):
         return MeshedMemory(settings, features, words, vector_width)
-    assert own
-    return OwnNetwork(own, features, words, settings.options)  # type: ignore[return-value]
+    assert user_class
+    return OwnNetwork(user_class, features, words, settings.options)  # type: ignore[return-value]

@@ -41,8 +41,9 @@ def check_network(network: type, /, **options: Any) -> None:
     refuse(f"{net.file}: {network.__name__} broke these checks", broken)
 
 
-def _gap(one: Tensor, other: Tensor) -> float:
-    return float((one - other).masked_fill(one == other, 0).abs().max())
+def _gap(found: Tensor, expected: Tensor) -> float:
+    """The largest difference. Equal infinities count as none."""
+    return float((found - expected).masked_fill(found == expected, 0).abs().max())
 
 
 def _forced(net: Trainable, images: Images, ids: Sequence[Any] = CAPTIONS) -> Tensor:
@@ -98,8 +99,8 @@ def _beam_order(net: Trainable, images: Images) -> float:
         said = torch.cat([said[:, order], new], 2)
     alone = []
     for beam in said.unbind(1):
-        own = net.start(Images(*(x[kept] for x in images)))
-        alone.append([net.step(own, words).log_probs for words in beam.split(1, 1)][-1])
+        fresh = net.start(Images(*(x[kept] for x in images)))
+        alone.append([net.step(fresh, words).log_probs for words in beam.split(1, 1)][-1])
     return _gap(net.step(state, said[..., -1]).log_probs, torch.cat(alone, 1))
 
 

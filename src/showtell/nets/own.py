@@ -56,10 +56,12 @@ class OwnNetwork(nn.Module):
         return self.net.start(self._cast(images), explain), explain
 
     def step(self, state: Any, words: Tensor) -> Step:
-        log_probs, explanation = self.net.step(state[0], words)
-        wanted = explanation.keys() & {"attention", "gates"} if state[1] else ()
+        inner_state, explain = state
+        log_probs, explanation = self.net.step(inner_state, words)
+        wanted = explanation.keys() & {"attention", "gates"} if explain else ()
         # A copy, since the search writes into it.
         return Step(log_probs.float().clone(), {key: explanation[key].float() for key in wanted})
 
     def reorder(self, state: Any, beams: Tensor, images: Tensor | None = None) -> None:
-        self.net.reorder(state[0], beams, images)
+        inner_state, _ = state
+        self.net.reorder(inner_state, beams, images)

@@ -28,7 +28,9 @@ def paper_row(report: dict[str, Any]) -> PaperRow | None:
     extractor = networks[0]["extractor"]["name"]
     network = settings["network"]
     dataset = report["dataset"]
-    caveats = ["This is an ensemble; the paper's row is one model."] * (len(networks) > 1)
+    caveats = []
+    if len(networks) > 1:
+        caveats.append("This is an ensemble; the paper's row is one model.")
     if network["kind"] == "meshed" and dataset == "coco":
         if extractor != "bottom-up":
             caveats.append(f"The paper reads Visual Genome features; this model reads {extractor}.")

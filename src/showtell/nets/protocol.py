@@ -40,7 +40,8 @@ class Images(NamedTuple):
         """Without a random share of each image's rows. Its last, perhaps a summary, stays."""
         counts = self.mask.sum(1, keepdim=True)
         places = torch.arange(self.mask.size(1), device=self.mask.device)
-        ranks = torch.rand(self.mask.shape, device=self.mask.device) + ~self.mask * 2
+        # The rows of lowest rank stay. Padding ranks last, and the last real row first.
+        ranks = torch.rand(self.mask.shape, device=self.mask.device).masked_fill(~self.mask, 2)
         most = max(1, math.ceil(len(places) * (1 - share)))
         kept = ranks.masked_fill(places == counts - 1, -1).argsort(1)[:, :most]
         mask = places[:most] < (counts * (1 - share)).ceil()

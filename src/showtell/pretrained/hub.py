@@ -58,7 +58,7 @@ def _fetch(name: str, commit: str | None) -> Path:
     from huggingface_hub import hf_hub_download, model_info
 
     with _time_limit():
-        files = [one.rfilename for one in model_info(name, revision=commit).siblings or ()]
+        files = [file.rfilename for file in model_info(name, revision=commit).siblings or ()]
         kinds = [kind for kind in WEIGHT_PATTERNS if any(fnmatch(file, kind) for file in files)]
         # Weights come last, so that a model which has them has the rest.
         wanted = [f for kind in (*_BESIDE, *kinds[:1]) for f in files if fnmatch(f, kind)]
@@ -101,9 +101,9 @@ def _lacking(folder: Path) -> str | None:
 
 
 def image_processor(folder: Path) -> dict[str, Any] | None:
-    """Its settings. transformers 5 saves them inside those of a model's whole processor."""
-    if (own := folder / "preprocessor_config.json").exists():
-        return read_json(own)
+    """The image processor's settings. transformers 5 saves them inside the whole processor's."""
+    if (separate := folder / "preprocessor_config.json").exists():
+        return read_json(separate)
     whole = folder / "processor_config.json"
     return read_json(whole).get("image_processor") if whole.exists() else None
 

@@ -56,7 +56,7 @@ def from_transformers(kind: str, folder: Path, unused: str = "pooler.") -> Any:
 
 
 def processor_of(folder: Path, kinds: Container[str], wanted: str) -> Any:
-    """For photos and texts, of a model that is of one of these kinds."""
+    """A model's processor of photos and texts. Refuses a model that is of none of these kinds."""
     import transformers
 
     transformers.logging.set_verbosity_error()

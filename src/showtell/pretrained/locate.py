@@ -45,11 +45,13 @@ def locate_pinned(
     source: str, commit: str | None, model: Path, fits: Callable[[Path], bool]
 ) -> Path:
     """The weights that `model` was made with. A local path may have moved along with it."""
-    places, (_, *parts) = [source], Path(source).parts
+    places = [source]
     if Path(source).is_absolute():
-        tails = range(len(parts))
+        # Try ever shorter endings of the old path, below the model's parents and the cwd.
+        parts = Path(source).parts
         folders = [*model.absolute().parents, Path.cwd()]
-        places += [str(folder.joinpath(*parts[n:])) for n in tails for folder in folders]
+        for start in range(1, len(parts)):
+            places += [str(folder.joinpath(*parts[start:])) for folder in folders]
         places = [place for place in places if Path(place).exists()] or [source]
     for place in places:
         if fits(path := locate(place, commit)):
@@ -80,7 +82,7 @@ def weights_files(path: Path) -> list[Path]:
 
 
 def files_beside(path: Path) -> list[Path]:
-    """Those that say how the weights are used."""
+    """The files of a model's folder that say how its weights are used."""
     return [file for kind in ("*.json", "*.txt", "*.jinja") for file in sorted(path.glob(kind))]
 
 

@@ -17,7 +17,7 @@ class Ensemble:
 
     def start(self, images: Sequence[Images], explain: bool = False) -> list[Any]:
         pairs = enumerate(zip(self.members, images, strict=True))
-        return [member.start(its_own, explain and i == 0) for i, (member, its_own) in pairs]
+        return [member.start(batch, explain and i == 0) for i, (member, batch) in pairs]
 
     def step(self, state: list[Any], words: Tensor) -> Step:
         first, *others = (m.step(s, words) for m, s in zip(self.members, state, strict=True))
@@ -27,5 +27,5 @@ class Ensemble:
         return Step(total / len(self.members), first.explanation)
 
     def reorder(self, state: list[Any], beams: Tensor, images: Tensor | None = None) -> None:
-        for member, its_own in zip(self.members, state, strict=True):
-            member.reorder(its_own, beams, images)
+        for member, member_state in zip(self.members, state, strict=True):
+            member.reorder(member_state, beams, images)

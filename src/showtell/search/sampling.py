@@ -32,7 +32,7 @@ class Sampler:
             ranked = weights.sort(descending=True).values
             before = ranked.cumsum(2) - ranked
             last = (before < self.top_p * ranked.sum(2, keepdim=True)).sum(2, keepdim=True) - 1
-            weights *= weights >= ranked.gather(2, last.clamp(min=0))
+            weights.masked_fill_(weights < ranked.gather(2, last.clamp(min=0)), 0)
         totals = weights.cumsum_(2)
         parents = _parents(scores, beam)
         points = self.uniforms[:, 0].unflatten(1, (scores.size(1), -1)) * totals[..., -1:]

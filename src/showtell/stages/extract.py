@@ -46,7 +46,7 @@ def _digests(photos: Photos) -> dict[str, str]:
 
 
 def _announce(task: str, missing: int, photos: int, folder: Path) -> None:
-    rest = "; the others are there already, or are copies" * (missing < photos)
+    rest = "; the others are there already, or are copies" if missing < photos else ""
     log.info("%s %d of %d photos into %s%s", task, missing, photos, folder, rest)
 
 
@@ -70,6 +70,14 @@ def crop(
     crops = _prepared(lambda image: crop_photo(image, crop), mine, missing, threads)
     cache.add(Progress("cropping", len(missing), "photos").over(crops))
     write_json(out, {"cache": str(cache.folder), "digests": _digests(mine)})
+
+
+def _extracted(
+    extractor: "Grid | Detector", prepared: Iterable[tuple[str, Rows]]
+) -> Iterator[tuple[str, Rows]]:
+    for batch in batched(prepared, extractor.batch):
+        digests = [digest for digest, _ in batch]
+        yield from zip(digests, extractor([pixels for _, pixels in batch]), strict=True)
 
 
 def _extract(
@@ -99,9 +107,8 @@ def _extract(
 
         with claim_device(device) as claimed:
             extractor = open_extractor(identity, claimed, weights)
-            batches = map(dict, batched(inputs(extractor, missing), extractor.batch))
-            rows = (p for b in batches for p in zip(b, extractor([*b.values()]), strict=True))
-            cache.add((progress := Progress(identity.name, len(missing), "photos")).over(rows))
+            progress = Progress(identity.name, len(missing), "photos")
+            cache.add(progress.over(_extracted(extractor, inputs(extractor, missing))))
             note_extraction(folder, extractor.parameters, progress.seconds, len(missing))
     return {"cache": str(folder), "digests": digests, "extractor": identity.model_dump()}
 
@@ -124,7 +131,7 @@ def regions(
     split: str = "",
     captions: Path | None = None,
 ) -> None:
-    """Of a shard; or, for constraints, a store of one split alone."""
+    """Extract a shard's regions. With `captions`, write a store of one split, for constraints."""
     mine = in_shard(read_json(photos), shard)
     if captions:
         names = {item["name"] for item in read_json(captions)["images"] if item["split"] == split}
@@ -135,7 +142,10 @@ def regions(
         return _prepared(detector.prepare, mine, missing, threads)
 
     receipt = _extract(work, dataset, weights, _digests(mine), inputs, device)
-    _gather([receipt], out) if captions else write_json(out, receipt)
+    if captions:
+        _gather([receipt], out)
+    else:
+        write_json(out, receipt)
 
 
 def store(receipts: list[Path], out: Path) -> None:

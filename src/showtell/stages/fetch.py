@@ -54,7 +54,8 @@ def photos(dataset: str, settings: Dataset, downloads: list[Path], out: Path) ->
     progress = Progress("photos", len(manifest.items), "files")
     failures = []
     for failure in prefetched(fetch, ((i.name, i.url) for i in manifest.items), threads=8):
-        failures += [failure] if failure else []
+        if failure:
+            failures.append(failure)
         progress.advance()
     if not settings.skip_bad_images:
         refuse("photos could not be downloaded", failures, "`skip_bad_images: true` goes on.")
@@ -82,12 +83,15 @@ def word_vectors(source: str, out: Path) -> None:
 
 
 def checkpoint(source: str, judges: bool, out: Path) -> None:
-    """A judge for clipscore, or else a ready-made model."""
+    """Fetch and pin a judge for clipscore, or else a ready-made model."""
     from showtell.decoding.ready_made import open_processor
     from showtell.metrics.clipscore import Judge
 
     folder = locate(source)
-    Judge(folder) if judges else open_processor(folder)
+    if judges:  # opening it refuses a model of the wrong kind
+        Judge(folder)
+    else:
+        open_processor(folder)
     pinned = dict(zip(("source", "sha256", "commit"), pin(source), strict=True))
     beside = {file.name: file_digest(file) for file in files_beside(folder)}
     write_json(out, pinned | {"content": digest([pinned["sha256"], beside])})

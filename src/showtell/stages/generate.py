@@ -74,14 +74,14 @@ def gather(
     out: Path,
     attention: Path,
 ) -> None:
-    found = {name: one for path in shards for name, one in read_json(path).items()}
+    found = {name: written for path in shards for name, written in read_json(path).items()}
     images = Split(captions, split, [read_json(photos)])
     pinned = read_json(checkpoint)
     each = [found[name] for name in images.names]
-    seconds = sum(one["seconds"] for one in each) / len(each)
+    seconds = sum(written["seconds"] for written in each) / len(each)
     model = {"weights": pinned["source"], "sha256": pinned["sha256"], "commit": pinned["commit"]}
     images.write(
-        [{"caption": one["caption"], "ended": one["ended"]} for one in each],
+        [{"caption": written["caption"], "ended": written["ended"]} for written in each],
         out,
         attention,
         facts={"device": each[0]["device"], "pretrained": model | settings.model_dump()},

@@ -23,10 +23,10 @@ def run(
     neighbours: Path | None = None,
     labelled_by: Sequence[str] = (),
 ) -> None:
-    """`given` weights keep those of their settings that `decode` does not hold."""
+    """A `given` model keeps its own settings of the search, except those that `decode` states."""
     folders = [ModelFolder.open(path) for path in ([given] if given else parts)]
     folder = folders[0]
-    card = folders[0].card
+    card = folder.card
     if ensemble:
         check_same_words({name: f.vocabulary for name, f in zip(ensemble, folders, strict=True)})
         longest = max(member.card.max_words for member in folders)

@@ -1,5 +1,6 @@
 """The numbered captions that training reads, and the order in which it reads them."""
 
+import math
 from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass, replace
 
@@ -51,7 +52,7 @@ class Batcher:
     def __init__(
         self, corpus: Corpus, available: Container[str], batching: str, batch: int, seed: int
     ) -> None:
-        """`batch` counts captions, but for `batching="whole"`, where it counts images."""
+        """`batch` counts captions. Under `batching="whole"` it counts images."""
         kept = [i for i, name in enumerate(corpus.images) if name in available]
         counts = {i: len(corpus.captions[i]) for i in kept}
         self.seed = seed
@@ -69,7 +70,7 @@ class Batcher:
                 self.pools = [[pair for pool in self.pools for pair in pool]]
 
     def __len__(self) -> int:
-        return sum(-(-len(pool) // self.batch) for pool in self.pools)
+        return sum(math.ceil(len(pool) / self.batch) for pool in self.pools)
 
     def epoch(self, number: int) -> list[Indices]:
         rng = np.random.default_rng([self.seed, number])

@@ -114,7 +114,7 @@ class SelfCritical(nn.Module):
         self.cider = CiderD(self._references(name) for name in references)
 
     def _references(self, name: str) -> list[list[str]]:
-        end = [SPECIALS[EOS]] * self.settings.reward_end
+        end = [SPECIALS[EOS]] if self.settings.reward_end else []
         return [reference.split() + end for reference in self.references[name]]
 
     def rewards(self, name: str, beam: Sequence[list[int]]) -> list[float]:

@@ -106,7 +106,7 @@ class Detr(nn.Module):
     def __init__(self, weights: Path, rule: Regions) -> None:
         super().__init__()
         self.model = from_transformers("AutoModelForObjectDetection", weights)
-        self.own = preprocessing(weights)
+        self.preprocessing = preprocessing(weights)
         names = self.model.config.id2label
         self.real = [i for i in sorted(names) if names[i] != "N/A"]
         self.classes = [names[i] for i in self.real]
@@ -114,7 +114,9 @@ class Detr(nn.Module):
     def forward(self, pixels: Tensor) -> Proposals:
         from torchvision.ops import box_convert
 
-        mean, std = (pixels.new_tensor(self.own[key]).view(3, 1, 1) for key in ("mean", "std"))
+        mean, std = (
+            pixels.new_tensor(self.preprocessing[key]).view(3, 1, 1) for key in ("mean", "std")
+        )
         output = self.model(((pixels / 255 - mean) / std)[None])
         size = pixels.new_tensor([pixels.size(2), pixels.size(1)] * 2)
         boxes = box_convert(output.pred_boxes[0], "cxcywh", "xyxy") * size

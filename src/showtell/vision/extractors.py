@@ -26,7 +26,7 @@ def open_extractor(identity: ExtractorId, device: torch.device, model: Path) -> 
 
 
 def try_backbone(identity: ExtractorId) -> None:
-    """On one picture, so that one which cannot work is refused before any photo is cropped."""
+    """Run a backbone on a test picture, to refuse a faulty one before any photo is cropped."""
     picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype="u1"))
     name = identity.settings["backbone"]
     size = identity.settings["crop"]["size"]

@@ -49,8 +49,8 @@ class Timm(nn.Module):
         import timm
 
         super().__init__()
-        own = read_json(folder / "config.json")["pretrained_cfg"]
-        resized = own.get("fixed_input_size") and size != own["input_size"][-1]
+        stated = read_json(folder / "config.json")["pretrained_cfg"]
+        resized = stated.get("fixed_input_size") and size != stated["input_size"][-1]
         options = {"img_size": size} if resized else {}  # timm then resamples the positions
         self.model = timm.create_model(
             f"local-dir:{folder}", pretrained=True, num_classes=0, **options
@@ -94,7 +94,7 @@ def _as_map(tokens: Tensor) -> Tensor:
 
 
 def _engine(weights: Path, size: int, precision: str, device: torch.device) -> Engine | None:
-    """For the kinds of model whose conversion has been compared with torch."""
+    """OpenVINO's version of a backbone, if its kind has been checked against torch's."""
     config = read_json(weights / "config.json") if weights.is_dir() else {}
     known = config.get("model_type") in ("dinov2", "siglip")
     if not (known and has_engine(device, precision) and is_large(weights)):
@@ -114,7 +114,7 @@ class Grid:
     """A backbone with its preprocessing. `prepare` may run in other threads."""
 
     def __init__(self, settings: Extractor, weights: Path, device: torch.device) -> None:
-        own = preprocessing(weights)
+        stated = preprocessing(weights)
         self.crop = settings.crop or Crop()
         self.settings = settings
         self.device = device
@@ -127,14 +127,14 @@ class Grid:
             self.batch = 16 * engine.threads
             self.parameters = engine.parameters
         else:
-            if "timm" in own:
+            if "timm" in stated:
                 backbone: nn.Module = Timm(weights, self.crop.size)
             else:
                 backbone = (Vgg19 if settings.backbone == "vgg19" else Transformers)(weights)
             self.backbone = for_inference(backbone, device, settings.precision)
             self.parameters = parameters(backbone)
         self.mean, self.std = (
-            255 * torch.tensor(own[key], device=device).view(3, 1, 1) for key in ("mean", "std")
+            255 * torch.tensor(stated[key], device=device).view(3, 1, 1) for key in ("mean", "std")
         )
 
     def prepare(self, image: Image.Image) -> Rows:
@@ -165,4 +165,6 @@ class Grid:
     def _boxes(self, window: np.ndarray, side: int) -> np.ndarray:
         xs, ys = np.linspace(window[:2], window[2:], side + 1).T
         cells = [(xs[x], ys[y], xs[x + 1], ys[y + 1]) for y in range(side) for x in range(side)]
-        return np.array(cells + [(0, 0, 1, 1)] * self.settings.summary, dtype=np.float32)
+        if self.settings.summary:
+            cells.append((0, 0, 1, 1))
+        return np.array(cells, dtype=np.float32)

@@ -47,7 +47,7 @@ class ExtractorId(Section):
 
     @property
     def weights_key(self) -> str:
-        """Of the settings and weights alone. A folder may move; its weights say what it is."""
+        """A digest of the settings and weights. It leaves out the backbone's path, which may move."""
         return digest([{k: v for k, v in self.settings.items() if k != "backbone"}, self.sha256])
 
     @property
@@ -65,7 +65,7 @@ class ExtractorId(Section):
         return f"'{self.name}' (settings {self.key[:8]}{weights})"
 
     def locate(self, model: Path) -> Path:
-        """Its weights, for a model folder or store that may have moved."""
+        """Find its weights. `model` is the folder or store that names them, and may have moved."""
 
         def fits(path: Path) -> bool:
             same = weights_digest(path) == self.sha256
@@ -82,7 +82,8 @@ def weights_source(settings: Extractor) -> str:
 def identify(name: str, settings: Extractor) -> ExtractorId:
     """Fetch an extractor's weights, and settle what its settings leave to them."""
     kind = settings.backbone or settings.detector
-    path = locate(source := weights_source(settings))
+    source = weights_source(settings)
+    path = locate(source)
     if path.is_file() != (kind in ("vgg19", "frcnn", "detectron2")):
         wanted = "a Hugging Face model folder" if path.is_file() else "one weights file"
         raise ShowtellError(f"extractors.{name}: {kind} needs {wanted}, which {source} is not.")
@@ -98,9 +99,9 @@ def identify(name: str, settings: Extractor) -> ExtractorId:
 def _preprocessing_id(weights: Path) -> dict[str, Any]:
     if weights.is_file():  # such models' input is fixed in our code
         return {}
-    own = preprocessing(weights)
+    stated = preprocessing(weights)
     config = read_json(weights / "config.json")
-    return {"mean": own["mean"], "std": own["std"], "config": digest(config)}
+    return {"mean": stated["mean"], "std": stated["std"], "config": digest(config)}
 
 
 def preprocessing(folder: Path) -> dict[str, Any]:
@@ -112,18 +113,18 @@ def preprocessing(folder: Path) -> dict[str, Any]:
         fit = "whole" if timm.get("crop_mode") == "squash" else "centre"
         crop = {"fit": fit, "size": size, "resize": int(size / timm.get("crop_pct", 0.875))}
         return {"mean": timm["mean"], "std": timm["std"], "crop": crop, "timm": True}
-    if (own := image_processor(folder)) is None:
+    if (stated := image_processor(folder)) is None:
         raise ShowtellError(f"{folder}: no preprocessor_config.json, so not an image model.")
-    size = _side(own.get("size") or 224)
-    if own.get("do_center_crop"):
-        crop = {"size": _side(own["crop_size"]), "resize": max(size, _side(own["crop_size"]))}
-    elif own.get("crop_pct") and size < 384:  # ConvNeXt's processor, which ResNet shares
-        crop = {"size": size, "resize": int(size / own["crop_pct"])}
+    size = _side(stated.get("size") or 224)
+    if stated.get("do_center_crop"):
+        crop = {"size": _side(stated["crop_size"]), "resize": max(size, _side(stated["crop_size"]))}
+    elif stated.get("crop_pct") and size < 384:  # ConvNeXt's processor, which ResNet shares
+        crop = {"size": size, "resize": int(size / stated["crop_pct"])}
     else:
         crop = {"fit": "whole", "size": size}
-    if not own.get("do_normalize", True):
+    if not stated.get("do_normalize", True):
         return {"mean": [0.0] * 3, "std": [1.0] * 3, "crop": crop}
-    return {"mean": own["image_mean"], "std": own["image_std"], "crop": crop}
+    return {"mean": stated["image_mean"], "std": stated["image_std"], "crop": crop}
 
 
 def _side(size: int | dict[str, int]) -> int:

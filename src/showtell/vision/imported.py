@@ -53,7 +53,7 @@ def entries(files: Iterable[tuple[str, Path]]) -> Iterator[FeatureEntry]:
 
 
 def own_identity(paths: list[Path]) -> ExtractorId | None:
-    """Another data set's store says what made it, so a model trained on it can caption photos."""
+    """If the one file is a store of ours, the extractor that made it. Models then read photos."""
     if len(paths) == 1 and h5py.is_hdf5(paths[0]):
         with h5py.File(paths[0], "r", locking=False) as file:
             if "offsets" in file:

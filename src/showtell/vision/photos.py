@@ -110,6 +110,8 @@ def scale_photo(image: Image.Image, short_side: int, long_side: int) -> np.ndarr
 
 
 def in_shard(photos: dict[str, list[str]], shard: str) -> dict[str, list[str]]:
-    """Of [digest, path] by name, for a shard such as `2-of-4`. A photo's shard never changes."""
+    """The photos, each [digest, path], that fall into a shard such as `2-of-4` by their digest."""
     number, count = map(int, shard.split("-of-"))
-    return {name: one for name, one in photos.items() if int(one[0], 16) % count == number - 1}
+    return {
+        name: photo for name, photo in photos.items() if int(photo[0], 16) % count == number - 1
+    }

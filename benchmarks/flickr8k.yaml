@@ -17,14 +17,6 @@ models:
   tiny-one-to-one: {base: tiny-m2, network: {connection: one-to-one}}
   tiny-transformer: {base: tiny-m2, network: {connection: last, memory: 0}}
 
-  m2-small-xe: {base: m2-small, scst: {epochs: 0}}
-  m2-siglip-xe: {base: m2-siglip, scst: {epochs: 0}}
-  tiny-scst: {base: tiny-m2, scst: {epochs: 1, rate: 2.0e-4}}
-  m2-siglip-beam: {base: m2-siglip, scst: {temperature: 0}}
-  siglip-ensemble:
-    ensemble: [m2-siglip-beam, m2-siglip-xe, tiny-scst-seed1, tiny-scst-seed2]
-    decode: {length_penalty: 1}
-
   # For benchmarks/trained.py: the paper's network, trained just until it writes whole captions
   paper-size:
     base: m2

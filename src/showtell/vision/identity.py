@@ -47,7 +47,7 @@ class ExtractorId(Section):
 
     @property
     def weights_key(self) -> str:
-        """A digest of the settings and weights. It leaves out the backbone's path, which may move."""
+        """A digest of the settings and weights, without the backbone's path, which may move."""
         return digest([{k: v for k, v in self.settings.items() if k != "backbone"}, self.sha256])
 
     @property

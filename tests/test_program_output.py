@@ -302,6 +302,10 @@ BY_LINE = {
     "lines with commas": (lines(text.replace(" ", ", ", 1) for text in TRUTHS), lines(SAID)),
     "one column each": (table("reference", TRUTHS), table("prediction", SAID)),
     "one table": (delimited(BOTH), delimited(BOTH)),
+    "a table with a model and scores": (
+        table("model,actual", ["ours"] * 3, TRUTHS),
+        table("bleu,generated", [0.5, 0.5, 0.25], SAID),
+    ),
     "one workbook": (workbook(BOTH), workbook(BOTH)),
     "JSON lists": (TRUTHS, SAID),
     "JSON objects": (objects("reference", TRUTHS), objects("prediction", SAID)),

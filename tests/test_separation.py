@@ -114,7 +114,12 @@ def test_given_splits_lose_only_their_training_copies():
     found = manifest(rows_of(photos, split=lambda n: [*given.values()][n]), photos)
     assert splits_in(found) == {f"{name}.jpg": given[name] for name in "abefghi"}
     assert found["training_copies"] == ["c.jpg", "d.jpg"]
-    assert found["left_out"] == 2
+
+
+def test_a_training_split_of_nothing_but_copies_is_refused():
+    photos = {"a.jpg": "1", "b.jpg": "2", "c.jpg": "1"}
+    with pytest.raises(ShowtellError, match="every training image is a copy"):
+        manifest(rows_of(photos, split=["train", "val", "test"].__getitem__), photos)
 
 
 def test_a_validation_split_that_is_taken_from_train_keeps_groups_together():
@@ -198,7 +203,7 @@ def test_groups_and_folds_that_cannot_work_are_refused(columns, settings, cause)
         manifest(rows_of(NAMES, **columns), **settings)
 
 
-def test_check_shows_the_splits_that_the_pipeline_will_use(cli):
+def test_check_names_the_training_copies(cli):
     Path("photos").mkdir()
     for name, colour in zip("abcd", ["red", "green", "blue", "blue"], strict=True):
         Path(f"photos/{name}.png").write_bytes(photo(colour))
@@ -207,7 +212,7 @@ def test_check_shows_the_splits_that_the_pipeline_will_use(cli):
         delimited([("image", "split", "caption"), *((*r, "a") for r in rows)])
     )
     _, out, err = cli("check", "set.csv", "--images", "photos")
-    assert "train 1, val 1, test 1; 1 left out" in out
+    assert "train 2, val 1, test 1" in out
     assert "left out of training (1): d.png" in err
 
 

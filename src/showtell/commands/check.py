@@ -71,7 +71,7 @@ def _summarise(manifest: Manifest, model: str, language: str) -> None:
     print(f"splits:  {sizes}; {manifest.left_out + manifest.unnamed} left out")
 
     settings = Catalog.here({}).model(model).text
-    training = [item for item in manifest.items if item.split == "train"]
+    training = [item for item in manifest.usable() if item.split == "train"]
     raw = (c for item in training for c in item.captions[: settings.captions_per_image])
     if tokens := [*filter(None, tokenize(raw, language))]:
         vocabulary, longest = fit(tokens, settings)

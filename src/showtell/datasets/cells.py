@@ -28,7 +28,7 @@ _LONGEST_UNSPACED_WORD = 4  # in characters, of a typical Chinese, Japanese or T
 def captions_in(cell: Any, predictions: bool = False) -> list[str]:
     """`predictions` says which text is meant, should a printed object hold a reference too."""
     if isinstance(cell, str):
-        text = cell.strip()
+        text = _without_controls(cell).strip()
         if not text.startswith(("[", "(", "{")):
             return [_tidy(text)]
         if _STARTS_LIKE_AN_OBJECT.match(text):
@@ -103,6 +103,10 @@ def _parsed(text: str) -> Any:
     return None
 
 
+def _without_controls(text: str) -> str:
+    return text if text.isprintable() else _CONTROL.sub("", text)
+
+
 def _tidy(text: str) -> str:
-    text = unicodedata.normalize("NFC", text if text.isprintable() else _CONTROL.sub("", text))
+    text = unicodedata.normalize("NFC", _without_controls(text))
     return " ".join(text.split()) if "  " in text or not text.isprintable() else text.strip()

@@ -16,6 +16,7 @@ from showtell.datasets.contents import (
     JOINER,
     URL,
     counts_up,
+    is_category,
     is_decimal,
     is_file_or_url,
     is_prompt,
@@ -112,6 +113,8 @@ def choose(table: Table, request: Request) -> Choice:
 
     if not images and table.names_images:
         images, sure = _image_columns(cells, extra)
+        if request.by_line and not sure:
+            images = [h for h in images if not _names_nothing(cells[h])]
         if len(images) > 1 or not (images or request.by_line):
             raise _unclear(table, "images", images, IMAGE_OPTION)
         if images:
@@ -230,15 +233,16 @@ def _image_columns(cells: dict[str, list[str]], extra: list[str]) -> tuple[list[
     return [h for h in codes if h not in extra] or codes or ids[:1] or filled[:1], False
 
 
+def _names_nothing(cells: list[str]) -> bool:
+    """As a column of scores, or one with the model's name, does."""
+    return is_category(cells) or mostly(map(is_decimal, cells))
+
+
 def _refuse_a_category(table: Table, heading: str, cells: dict[str, list[str]]) -> None:
     """A column such as `image` may hold the kind of view, while another holds the images' ids."""
-    values = cells[heading]
-    kinds = dict.fromkeys(values)
-    if any(is_file_or_url(value) or BARE_ID.fullmatch(value) for value in kinds):
-        return
-    few_kinds = len(values) > 2 and len(kinds) <= max(1, len(values) // 20)
     ids = [h for h in cells if h != heading and mostly(map(BARE_ID.fullmatch, cells[h]))]
-    if few_kinds and ids:
+    if is_category(cells[heading]) and ids:
+        kinds = dict.fromkeys(cells[heading])
         raise ShowtellError(
             f"{table.source}: '{heading}' holds only {_quoted(kinds)}, so the images may be named "
             f"in {_quoted(ids)}. Say which column names them with {IMAGE_OPTION}."

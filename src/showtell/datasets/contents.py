@@ -33,6 +33,14 @@ def counts_up(cells: list[str]) -> bool:
     return all(cell.isdecimal() and len(cell) < 4 and int(cell) <= len(cells) for cell in cells)
 
 
+def is_category(cells: list[str]) -> bool:
+    """Whether they are a few words that come again and again."""
+    kinds = set(cells)
+    if any(is_file_or_url(kind) or BARE_ID.fullmatch(kind) for kind in kinds):
+        return False
+    return len(cells) > 2 and len(kinds) <= max(1, len(cells) // 20)
+
+
 def is_text(cells: list[str]) -> bool:
     """Whether they are words, and not numbers, dates, codes, addresses or the names of splits."""
     return mostly(

@@ -59,7 +59,8 @@ def _read_plain_lines(texts: list[str], source: str) -> Table:
     """A blank line is an empty caption, so that the later ones keep their places."""
     lines = [*enumerate(texts[:-1] if texts[-1] == "" else texts, 1)]
     heading = "caption"
-    if len(texts[0].split()) == 1 and heads_captions(texts[:1]):  # a CSV file of one column
+    is_headed = heads_captions(texts[:1]) or source.lower().endswith(".csv")
+    if is_headed and len(texts[0].split()) == 1:  # a CSV file of one column
         heading = texts[0].strip('" ')
         reader = csv.reader(f"{text}\n" for _, text in lines[1:])
         try:

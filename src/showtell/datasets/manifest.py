@@ -49,7 +49,7 @@ class Manifest:
     unnamed: int  # photos that the caption files do not name
     dealt: Sequence[str]  # the splits that nothing states, with the train that they are taken from
     kept_together: str  # the heading of the items' groups
-    training_copies: list[str] = field(default_factory=list)  # taken out of `items`
+    training_copies: list[str] = field(default_factory=list)  # in train, but not trained on
     cut_groups: list[str] = field(default_factory=list)  # by the given splits
 
     @property
@@ -73,6 +73,11 @@ class Manifest:
             "Mend these and run again; `showtell check` tests a caption file alone.",
         )
 
+    def usable(self) -> list[Item]:
+        """The items without the training copies."""
+        copies = set(self.training_copies)
+        return [item for item in self.items if item.name not in copies]
+
     def sizes(self) -> dict[str, int]:
         counts = Counter(item.split for item in self.items)
         return {split: counts[split] for split in SPLITS}
@@ -82,6 +87,8 @@ class Manifest:
         sizes = self.sizes()
         if sizes["test"] and not (sizes["train"] or sizes["val"]):
             return []
+        if sizes["train"] == len(self.training_copies) > 0:
+            return ["every training image is a copy of a validation or test image; add others"]
         remedy = "add images, or list them under `splits:`"
         if self.kept_together:
             remedy += f"; `keep_together: null` lets the images of one '{self.kept_together}' part"
@@ -103,8 +110,6 @@ class Manifest:
             splits |= separation.deal_splits(movable, self.dealt)
         self.cut_groups = separation.cut_groups(images, splits)
         self.training_copies = separation.training_copies(splits, digests)
-        for name in self.training_copies:
-            del splits[name]
 
         self.left_out += len(self.items) - len(splits)
         self.items = [item for item in self.items if item.name in splits]
@@ -127,7 +132,7 @@ class Manifest:
         """What the later stages read. A key that would be empty is left out."""
         keys = ("name", "id", "split", "domain", "captions")
         images = []
-        for item in self.items:
+        for item in self.usable():
             image = {key: getattr(item, key) for key in keys}
             if item.groups:
                 image["groups"] = item.groups

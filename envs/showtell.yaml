@@ -21,6 +21,7 @@ dependencies:
       - pycocoevalcap==1.2
       - pydantic>=2.11,<3
       - pyyaml>=6
+      - regex>=2024.5
       - safetensors>=0.4
       - sentencepiece>=0.2
       - spacy>=3.8,<4

@@ -179,5 +179,13 @@ def test_siglips_own_cosine_reorders_the_best(folder, monkeypatch):
         != orders[1]
         == [*(orders[0][i] for i in (-fits).argsort(stable=True)), orders[0][4]]
     )
+    folder.set(
+        datasets={"scenes": {"language": "de"}}, models={"plain": best | {"decode": {"rerank": 0}}}
+    )
+    for name in ("best", "plain"):
+        build(model=name)
+    ranked, plain = (folder.read(f"reports/scenes_{n}/predictions.json") for n in ("best", "plain"))
+    assert ranked == plain
+    assert "English only" in " ".join(folder.read("reports/scenes_best.json")["warnings"])
     with pytest.raises(ShowtellError, match="needs a SigLIP extractor"):
         build(model="wrong")

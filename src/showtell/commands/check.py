@@ -10,6 +10,7 @@ from pathlib import Path
 from showtell.config.catalog import Catalog
 from showtell.config.data import Columns, Dataset
 from showtell.datasets.captions import unpack_photos
+from showtell.datasets.languages import language_of
 from showtell.datasets.manifest import Manifest, build_manifest, locate_photos
 from showtell.datasets.words import fit, tokenize
 from showtell.errors import MOST_SHOWN, listing, refuse
@@ -72,8 +73,8 @@ def _summarise(manifest: Manifest, model: str, language: str) -> None:
 
     settings = Catalog.here({}).model(model).text
     training = [item for item in manifest.usable() if item.split == "train"]
-    raw = (c for item in training for c in item.captions[: settings.captions_per_image])
-    if tokens := [*filter(None, tokenize(raw, language))]:
+    raw = [c for item in training for c in item.captions[: settings.captions_per_image]]
+    if tokens := [*filter(None, tokenize(raw, language_of(raw, language)))]:
         vocabulary, longest = fit(tokens, settings)
         words = [word for caption in tokens for word in caption]
         unknown = sum(word not in vocabulary.ids for word in words) / len(words)

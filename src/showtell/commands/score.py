@@ -13,6 +13,7 @@ from showtell.config.choices import JUDGE
 from showtell.config.data import Columns
 from showtell.config.metrics import Need, needing
 from showtell.datasets.columns import Request
+from showtell.datasets.languages import language_of
 from showtell.datasets.names import Finder, list_photos
 from showtell.datasets.objects import read_objects
 from showtell.datasets.pairing import (
@@ -74,7 +75,7 @@ def score(
         )
     texts = [truth.captions[name] for name in predicted]
     evidence = _evidence([*predicted], truth, metrics, images, judge or JUDGE, objects)
-    if evidence.judge:
+    if evidence.judge and evidence.judge.reads(language_of([*other.values()], language)):
         evidence.judge.check(other.items())
     scorer = partial(scoring.score, language=language, tokenized=tokenized, evidence=evidence)
     scores = scorer([*predicted.values()], texts, metrics)

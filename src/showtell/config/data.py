@@ -86,7 +86,7 @@ class Dataset(Section):
     limit: Annotated[int, Field(ge=3)] | None = None
     """Keep this many images, always the same ones, with the splits in proportion."""
     language: str = "en"
-    """A spaCy language code."""
+    """A spaCy language code. Captions that are clearly not English need none."""
     skip_bad_images: bool = False
     """Leave out missing and broken images, and count them in the report."""
     metrics: Several[MetricName] = [*DEFAULT_METRICS]

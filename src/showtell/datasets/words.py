@@ -5,46 +5,81 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from showtell.config.model import MAX_STEPS, Text
+from showtell.datasets.languages import UNKNOWN, in_another_script, split_words
 from showtell.errors import ShowtellError
 
 SPECIALS = ("<unk>", "<pad>", "<bos>", "<eos>")  # in the M2 authors' order
 UNK, PAD, BOS, EOS = range(len(SPECIALS))
 
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
-_UNSPACED = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003134f"
-)
+_KANA_AND_HAN = "\u3005\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f\U00020000-\U0003134f"
+_UNSPACED = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff{_KANA_AND_HAN}"
 _PIECE = re.compile(f"[{_UNSPACED}]|[^{_UNSPACED}]+")
 _NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
+_TIBETAN_GAP = re.compile("(?<=[\u0f40-\u0fbc]) (?=[\u0f40-\u0fbc])")
+_TSHEG = "\u0f0b"  # the dot between Tibetan syllables
+# spaCy leaves punctuation on the words of many scripts, from Armenian to Ethiopic.
+_POORLY_SPLIT = re.compile("[\u0530-\u0dff\u0f00-\u0fff\u10a0-\u10ff\u1200-\u139f]")
 # spaCy's tokenizers for these need other packages; its multilingual rules and characters do not.
 _MULTILINGUAL = {"zh", "ja", "th", "lo", "km", "my", "ko", "vi"}
+_FULL_STOPS = {
+    f"[{_KANA_AND_HAN}]": "。",
+    "[\u0900-\u0a7f]": "।",  # Devanagari, Bengali and Gurmukhi
+    "[\u0530-\u058f]": "։",  # Armenian
+    "[\u0f00-\u0fff]": "།",  # Tibetan
+    "[\u1200-\u139f]": "።",  # Ethiopic
+    f"[{_UNSPACED}]": "",  # Thai has none, and its neighbours' differ
+}
 
 
 def tokenizer_name(language: str) -> str:
+    if language == UNKNOWN:
+        return "Unicode's letters, and unspaced scripts by character"
     if language in _MULTILINGUAL:
         return "spaCy's multilingual rules (xx), and unspaced scripts by character"
     return f"spaCy ({language})"
 
 
 def tokenize(captions: Iterable[str], language: str = "en") -> Iterator[list[str]]:
-    """spaCy's tokens, lower-cased, without punctuation. Unspaced scripts go by character."""
+    """Lower-cased words, without punctuation. Unspaced scripts go by character."""
+    if language == UNKNOWN:
+        yield from map(words_of_any_script, captions)
+        return
+    tokenizer = _spacy_tokenizer(language)
+    for caption in captions:
+        if language == "en" and in_another_script(caption):
+            yield words_of_any_script(caption)
+            continue
+        text = " ".join(unicodedata.normalize("NFC", caption.lower()).split())
+        words = [token.text for token in tokenizer(text) if not token.is_punct]
+        if language != "en":
+            words = [part for word in words for part in _split_further(word)]
+        yield words if text.isascii() else [piece for word in words for piece in _segment(word)]
+
+
+def words_of_any_script(caption: str) -> list[str]:
+    return [piece for word in split_words(caption) for piece in _segment(word)]
+
+
+def _spacy_tokenizer(language: str) -> Any:
     import spacy  # here, since decoding runs without it
 
     try:
-        tokenizer = spacy.blank("xx" if language in _MULTILINGUAL else language).tokenizer
+        return spacy.blank("xx" if language in _MULTILINGUAL else language).tokenizer
     except ImportError:
         raise ShowtellError(
             f"language '{language}': spaCy has no tokenizer for it. "
-            "Give a code such as en, de, hi or zh, or xx for any language."
+            f"Give a code such as en, de, hi or zh, or {UNKNOWN} for any language."
         ) from None
-    for caption in captions:
-        text = " ".join(unicodedata.normalize("NFC", caption.lower()).split())
-        words = [token.text for token in tokenizer(text) if not token.is_punct]
-        yield words if text.isascii() else [piece for word in words for piece in _segment(word)]
+
+
+def _split_further(word: str) -> list[str]:
+    return split_words(word) if _POORLY_SPLIT.search(word) else [word]
 
 
 def _segment(word: str) -> list[str]:
@@ -62,19 +97,16 @@ def has_unspaced(text: str) -> bool:
 
 
 def join(words: Sequence[str]) -> str:
-    return _NEEDLESS_SPACE.sub("", " ".join(words))
+    """With what their script puts between words: a space, nothing, or Tibetan's dot."""
+    return _TIBETAN_GAP.sub(_TSHEG, _NEEDLESS_SPACE.sub("", " ".join(words)))
 
 
 def as_sentence(caption: str) -> str:
     """With a capital and a full stop, and English's split endings joined again."""
+    if not caption:
+        return ""
     text = re.sub(r" (['’](?:s|re|m|ve|ll|d)|n['’]t)(?!\S)", r"\1", caption)
-    stop = "." if text else ""
-    if re.search("[\u3005\u3040-\u30ff\u3400-\u9fff]", text):
-        stop = "。"
-    elif re.search("[\u0900-\u09ff]", text):  # Devanagari and Bengali
-        stop = "।"
-    elif has_unspaced(text):  # Thai has none, and its neighbours' differ
-        stop = ""
+    stop = next((stop for script, stop in _FULL_STOPS.items() if re.search(script, text)), ".")
     return text[:1].title() + text[1:].removesuffix(stop) + stop
 
 

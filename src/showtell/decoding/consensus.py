@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from showtell.datasets.languages import language_of
 from showtell.metrics.cider import CiderD, Vector, similarities
 from showtell.model_folder.neighbours import Neighbours
 
@@ -29,6 +30,7 @@ PREDICTED_WORDS = 2000
 WORDS_RIDGE = 2.0
 MOST_COUNTED = 10_000  # photos for the document frequencies, which bounds the time to load
 MOST_CAPTIONS = 10  # of a neighbour
+NO_RERANKING = "Nothing was re-ranked: this SigLIP knows English only, and the captions are not."
 
 Words = tuple[str, ...]
 # For each of the nearest photos: its place in the index, and its weight.
@@ -53,6 +55,9 @@ class Consensus:
         return [
             self.cider.vector(caption.split()) for caption in self.captions[photo][:MOST_CAPTIONS]
         ]
+
+    def language(self, stated: str) -> str:
+        return language_of([caption for group in self.captions for caption in group], stated)
 
     def nearest(self, embeddings: np.ndarray) -> Iterator[Nearest]:
         """Weighted by ridge regression: as that mix of them which best rebuilds each embedding.

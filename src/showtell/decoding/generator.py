@@ -10,7 +10,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from showtell.datasets.words import EOS, PAD, UNK, Vocabulary, join
-from showtell.decoding.consensus import TEMPERATURE, Consensus, Words
+from showtell.decoding.consensus import NO_RERANKING, TEMPERATURE, Consensus, Words
 from showtell.decoding.options import Options
 from showtell.errors import ShowtellError
 from showtell.figures.attention import Style
@@ -86,11 +86,15 @@ class CaptionGenerator:
             check_steps(net, self.steps, f"decode.steps of {folder.path}")
         self.consensus = None
         self.tower = None
+        self.warnings: list[str] = []
         if self.settings.consensus:
             self.consensus = Consensus(Neighbours.read(folder.checked(*FILES)))
             if self.settings.rerank:
                 extractor = self.members[0].card.extractor
                 self.tower = TextTower(extractor, folder.path, device, precision)
+                if not self.tower.reads(self.consensus.language(folder.card.language)):
+                    self.tower = None
+                    self.warnings.append(NO_RERANKING)
         soft: Style = "smooth" if self.members[0].card.extractor.is_grid else "boxes"
         self.style: Style = "cell" if nets[0].hard_attention else soft  # of attention figures
 

@@ -40,6 +40,8 @@ class PhotoCaptioner:
         if folder.classes and not any(one.card.settings.source for one in folder.networks()):
             raise ShowtellError(f"{folder.path} has a built-in network. Leave out `network`.")
         self.generator = CaptionGenerator(folder, device, precision)
+        for warning in self.generator.warnings:
+            log.warning("warning: %s", warning)
         self._extra_words: list[str] = []
 
     @cached_property

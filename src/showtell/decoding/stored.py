@@ -23,10 +23,10 @@ def caption_stored(
     detections: Store | None,
     device: torch.device,
     explain: bool = False,
-) -> tuple[Style, list[Caption], dict[str, float]]:
+) -> tuple[Style, list[Caption], dict[str, float], list[str]]:
     """From one store for all the model's networks, or one each.
 
-    Also says how to draw attention, and what an image cost.
+    Also says how to draw attention, what an image cost, and what to warn of.
     """
     settings = folder.card.settings.decode
     networks = folder.networks()
@@ -53,4 +53,4 @@ def caption_stored(
         progress.advance(len(batch))
     modules = [*generator.nets, *([generator.tower.tower] if generator.tower else [])]
     cost = {"parameters": parameters(*modules), "seconds": progress.seconds / len(names)}
-    return generator.style, captions, cost
+    return generator.style, captions, cost, generator.warnings

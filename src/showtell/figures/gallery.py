@@ -22,8 +22,8 @@ MOST_WORDS = 80  # with a shade of their own, which bounds the page's size
 
 def choose(scores: Mapping[str, Sequence[float]], count: int) -> dict[str, dict[str, list[int]]]:
     """Positions of the best and the worst images by each score, and of random ones beside them."""
-    ranked = {key: sorted(range(count), key=own.__getitem__) for key, own in scores.items()}
-    each = min(EACH, count // 3) * bool(ranked)
+    ranked = {key: sorted(range(count), key=values.__getitem__) for key, values in scores.items()}
+    each = min(EACH, count // 3) if ranked else 0
     middle = next(iter(ranked.values()), range(count))[each : count - each]
     groups = {
         "Best": {key: order[::-1][:each] for key, order in ranked.items()},
@@ -49,10 +49,9 @@ def words_with_shades(
     invented: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
     """From a caption's attention, boxes and gates. A shade is clear where the model looked."""
-    size, shown = thumbnail(photo, SHADE_SIDE).size if photo else None, []
-    bare = [word.lower().strip(string.punctuation).removesuffix("'s") for word in words]
-    spans = [(i, p) for p in map(str.split, invented) for i in range(len(words))]
-    marked = {i + n for i, p in spans if bare[i : i + len(p)] == p for n in range(len(p))}
+    size = thumbnail(photo, SHADE_SIDE).size if photo else None
+    marked = _places_of(invented, words)
+    shown = []
     for i, word in enumerate(words):
         shade = None
         if size and i < MOST_WORDS:
@@ -60,8 +59,23 @@ def words_with_shades(
             cover = Image.fromarray(((255 - lit) * (1 - DIM)).astype(np.uint8) & 0xFC)
             shade = picture(Image.merge("LA", [Image.new("L", size), cover]), "png")
         gates = arrays["gates"][i].astype(float).round(2).tolist() if "gates" in arrays else []
-        space = " " * (i > 0 and " " in join(words[i - 1 : i + 1]))
+        space = _between(words[i - 1], word) if i else ""
         shown.append(
             {"text": word, "space": space, "shade": shade, "gates": gates, "invented": i in marked}
         )
     return shown
+
+
+def _between(left: str, right: str) -> str:
+    return join([left, right]).removeprefix(left).removesuffix(right)
+
+
+def _places_of(phrases: Sequence[str], words: list[str]) -> set[int]:
+    """The places of the words that make up any of these lower-case phrases."""
+    bare = [word.lower().strip(string.punctuation).removesuffix("'s") for word in words]
+    places: set[int] = set()
+    for phrase in map(str.split, phrases):
+        for start in range(len(words)):
+            if bare[start : start + len(phrase)] == phrase:
+                places.update(range(start, start + len(phrase)))
+    return places

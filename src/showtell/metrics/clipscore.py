@@ -18,6 +18,7 @@ from showtell.metrics.measurement import Measurement, Sample
 from showtell.metrics.statistic import mean_counts
 from showtell.pretrained.load import from_transformers, processor_of
 from showtell.vision.photos import load_photo
+from showtell.vision.texts import knows_only_english
 
 PREFIX = "A photo depicts "
 WEIGHT = 2.5
@@ -31,22 +32,33 @@ class Judge:
     def __init__(self, folder: Path, precision: str = "float32") -> None:
         from transformers import AutoConfig
 
-        self.folder, self.precision = folder, precision
+        self.folder = folder
+        self.precision = precision
         self.processor = processor_of(folder, KINDS, "a judge such as CLIP or SigLIP")
-        self.length = AutoConfig.from_pretrained(folder).text_config.max_position_embeddings
+        config = AutoConfig.from_pretrained(folder)
+        self.length = config.text_config.max_position_embeddings
+        self._is_siglip = config.model_type == "siglip"
         self._embedded: dict[tuple[str, str], np.ndarray] = {}
 
     @cached_property
     def _model(self) -> Any:
         return for_inference(from_transformers("AutoModel", self.folder), CPU, self.precision)
 
+    def reads(self, language: str) -> bool:
+        return language == "en" or not knows_only_english(self.processor.tokenizer)
+
+    def _prompt(self, text: str) -> str:
+        # SigLIP 2 was trained on lower case, but its tokenizer keeps capitals.
+        prompt = PREFIX + text
+        return prompt.lower() if self._is_siglip else prompt
+
     def check(self, texts: Iterable[tuple[str, str]]) -> None:
-        """Of (image, text). Cutting a text would hide whatever its end invents."""
-        problems = [
-            f"image {image}: {text[:40]!r}… has {count} tokens"
-            for image, text in texts
-            if (count := len(self.processor.tokenizer(PREFIX + text)["input_ids"])) > self.length
-        ]
+        """Refuse the (image, text) pairs that are too long: a cut would hide what they invent."""
+        problems = []
+        for image, text in texts:
+            count = len(self.processor.tokenizer(self._prompt(text))["input_ids"])
+            if count > self.length:
+                problems.append(f"image {image}: {text[:40]!r}… has {count} tokens")
         heading = f"captions are past the judge's length of {self.length} tokens"
         refuse(heading, problems, "Shorten them, choose another judge, or leave out clipscore.")
 
@@ -56,8 +68,8 @@ class Judge:
 
     def _texts(self, texts: list[str]) -> Any:
         # SigLIP was trained on texts that are padded to its length.
-        padding = "max_length" if self._model.config.model_type == "siglip" else True
-        given = [PREFIX + text for text in texts]
+        padding = "max_length" if self._is_siglip else True
+        given = [self._prompt(text) for text in texts]
         tokens = self.processor.tokenizer(
             given, padding=padding, max_length=self.length, truncation=True, return_tensors="pt"
         )

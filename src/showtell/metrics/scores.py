@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from showtell.config.metrics import COLUMNS, DEFAULT_METRICS, METRICS, needing
+from showtell.datasets.languages import UNKNOWN, language_of
 from showtell.hardware.machine import usable_cpus
 from showtell.io.formats import REPORT
 from showtell.metrics.diagnostics import diagnose
@@ -72,6 +73,7 @@ class Scores:
             "intervals": {key: statistic.interval() for key, statistic in found.items()},
             "diagnostics": diagnose(self.sample.captions, self.language),
             "provenance": {
+                "language": self.language,
                 "tokenizer": self.tokenizer,
                 "references": sum(map(len, self.sample.references)),
                 "pycocoevalcap": version("pycocoevalcap"),
@@ -128,12 +130,10 @@ def score(
     evidence: Evidence = Evidence(),  # noqa: B008
 ) -> Scores:
     """Score raw captions against their images' raw references."""
-    if evidence.judge:
-        images = zip(evidence.names, captions, references, strict=True)
-        evidence.judge.check(
-            (name, text) for name, caption, group in images for text in (caption, *group)
-        )
-    texts = [*captions, *(text for group in references for text in group)]
+    all_references = [text for group in references for text in group]
+    stated = language
+    language = language_of(all_references or captions, stated)
+    texts = [*captions, *all_references]
     tokenised = tokenise_for_scoring(texts, language, tokenized)
     stream = iter(tokenised.texts)
     sample = Sample(
@@ -148,19 +148,33 @@ def score(
     for name in DEFAULT_METRICS:
         if name not in metrics:
             scores.unavailable[name] = f"It was not asked for. Add `{name}` to the metrics."
+    if language != stated:
+        scores.warnings.append(
+            "The captions are not English, so metrics that know only English are left out. "
+            "Setting the language ends this warning."
+        )
     for name in metrics:
-        if reason := _why_it_cannot_run(name, language, tokenised):
+        if reason := _why_it_cannot_run(name, language, tokenised, evidence):
             scores.unavailable[name] = reason
-    _run(scores, [name for name in METRICS if name in metrics and name not in scores.unavailable])
+    runnable = [name for name in METRICS if name in metrics and name not in scores.unavailable]
+    if evidence.judge and needing("judge", runnable):
+        images = zip(evidence.names, captions, references, strict=True)
+        evidence.judge.check(
+            (name, text) for name, caption, group in images for text in (caption, *group)
+        )
+    _run(scores, runnable)
     if empty := sample.captions.count(""):
         scores.warnings.append(f"{empty} captions are empty, and score 0.")
     return scores
 
 
-def _why_it_cannot_run(name: str, language: str, tokenised: Tokenised) -> str:
+def _why_it_cannot_run(name: str, language: str, tokenised: Tokenised, evidence: Evidence) -> str:
     metric = METRICS[name]
+    found = "the captions are not English" if language == UNKNOWN else f"the language is {language}"
     if metric.english_only and language != "en":
-        return f"It is for English only, and the language is {language}."
+        return f"It is for English only, and {found}."
+    if "judge" in metric.needs and evidence.judge and not evidence.judge.reads(language):
+        return f"Its judge knows English only, and {found}. Name a multilingual judge."
     if "java" in metric.needs:
         return tokenised.java_failure
     return ""

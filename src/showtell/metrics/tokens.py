@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from showtell.datasets.words import has_unspaced, tokenize, tokenizer_name
+from showtell.datasets.languages import in_another_script
+from showtell.datasets.words import tokenize, tokenizer_name, words_of_any_script
 from showtell.metrics.java import JavaError, jar, java_version, one_line_each
 
 # pycocoevalcap's list. It spells brackets in capitals, so `-lrb-` survives it.
@@ -32,8 +34,11 @@ def tokenise_for_scoring(texts: Sequence[str], language: str, tokenized: bool) -
     if language != "en":
         return Tokenised(plain_tokens(texts, language), tokenizer_name(language))
     warnings = []
-    if any(map(has_unspaced, texts)):
-        warnings.append("Some captions are not English but were scored as such. Set the language.")
+    if foreign := sum(map(in_another_script, texts)):
+        warnings.append(
+            f"{foreign} of the {len(texts)} captions and references are not English. Metrics that "
+            "know only English make little of them."
+        )
     try:
         java_version()
         return Tokenised(ptb_tokens(texts), "PTB", warnings)
@@ -49,14 +54,33 @@ def ptb_tokens(captions: Sequence[str]) -> list[str]:
     command = ["-cp", jar("tokenizer/stanford-corenlp-3.4.1.jar")]
     command += ["edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"]
     answers = one_line_each("tokenising", command, lines, 60 + len(lines) / 1000)
-    return [_without_punctuation(answer.rstrip().split(" ")) for answer in answers]
+    # Stanford's tokenizer drops the vowel signs of many scripts, and the letters of some.
+    return [
+        " ".join(words_of_any_script(caption))
+        if in_another_script(caption)
+        else _without_punctuation(answer.rstrip().split(" "))
+        for caption, answer in zip(captions, answers, strict=True)
+    ]
 
 
 def plain_tokens(captions: Iterable[str], language: str = "en") -> list[str]:
+    """Without Java. For languages other than English, these are the words that training has."""
     if language != "en":
         return [" ".join(words) for words in tokenize(captions, language)]
-    found = (_TOKEN.findall(caption.lower().translate(_TYPOGRAPHY)) for caption in captions)
-    return [_without_punctuation(_BRACKETS.get(word, word) for word in words) for words in found]
+    return [_imitate_ptb(caption) for caption in captions]
+
+
+def grouped_tokens(groups: Sequence[Sequence[str]], language: str) -> list[list[str]]:
+    """`plain_tokens` of each image's captions."""
+    stream = iter(plain_tokens((caption for group in groups for caption in group), language))
+    return [list(islice(stream, len(group))) for group in groups]
+
+
+def _imitate_ptb(caption: str) -> str:
+    if in_another_script(caption):
+        return " ".join(words_of_any_script(caption))
+    words = _TOKEN.findall(caption.lower().translate(_TYPOGRAPHY))
+    return _without_punctuation(_BRACKETS.get(word, word) for word in words)
 
 
 def _without_punctuation(words: Iterable[str]) -> str:

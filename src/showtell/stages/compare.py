@@ -79,7 +79,7 @@ def run(
         comparison=comparison,
         dataset=dataset,
         split=split,
-        language=language,
+        language=summaries[runs[0]]["provenance"].get("language", language),
         about=about,
         level=SIGNIFICANCE,
         rows=rows,

@@ -37,7 +37,9 @@ def run(
     # The page shows the attention of these very captions.
     explain = split == "test" and any(item["captions"] for item in images.items)
     with claim_device(device) as claimed:
-        style, written, cost = caption_stored(folder, images.names, stores, found, claimed, explain)
+        style, written, cost, warnings = caption_stored(
+            folder, images.names, stores, found, claimed, explain
+        )
     arrays = {
         f"{key} {i}": x
         for i, c in enumerate(written)
@@ -53,7 +55,8 @@ def run(
         arrays,
         facts={"device": describe(claimed), "torch": torch.__version__},
         style=style,
-        warnings=[warning for one, store in pairs for warning in one.card.unread_rows(store)],
+        warnings=warnings
+        + [warning for one, store in pairs for warning in one.card.unread_rows(store)],
         cost=with_extraction(cost, dataset, {store.rows_key for store in stores}),
         skipped_in_any_split=about["skipped_in_any_split"],
         training_copies=images.training_copies(stores),

@@ -4,25 +4,25 @@ from pathlib import Path
 
 import numpy as np
 
+from showtell.datasets.languages import training_language
 from showtell.datasets.separation import training_copies
 from showtell.io.files import atomic, read_json
 from showtell.io.progress import Progress
-from showtell.metrics.tokens import plain_tokens
+from showtell.metrics.tokens import grouped_tokens
 from showtell.model_folder.neighbours import Neighbours, embeddings
 from showtell.vision.store import Store
 
 
 def run(language: str, captions: Path, features: Path, out: Path) -> None:
+    images = read_json(captions)["images"]
     with Store(features) as store:
-        images = read_json(captions)["images"]
         splits = {image["name"]: image["split"] for image in images}
         usable = store.index.keys() - training_copies(splits, store.digests_by_name())
         items = [i for i in images if i["split"] == "train" and i["name"] in usable]
         found = np.empty((len(items), store.width), np.float16)
-        for row, item in zip(
-            Progress("indexing", len(items), "images").over(found), items, strict=True
-        ):
-            row[:] = embeddings([store.read(item["name"])], store.extractor.has_summary)
-    tokens = iter(plain_tokens((c for item in items for c in item["captions"]), language))
+        for place, item in enumerate(Progress("indexing", len(items), "images").over(items)):
+            found[place] = embeddings([store.read(item["name"])], store.extractor.has_summary)
+    groups = [item["captions"] for item in items]
+    tokens = grouped_tokens(groups, training_language(images, language))
     with atomic(out) as draft:
-        Neighbours(found, [[next(tokens) for _ in item["captions"]] for item in items]).write(draft)
+        Neighbours(found, tokens).write(draft)

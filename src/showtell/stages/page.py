@@ -71,7 +71,7 @@ def run(
         "model.html",
         out,
         report=summary,
-        language=language,
+        language=summary["provenance"].get("language", language),
         comparisons=comparisons,
         paper=paper_row(summary),
         curves=curves(history, select_by),

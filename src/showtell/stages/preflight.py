@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from showtell.config.data import Dataset
 from showtell.config.model import Own
 from showtell.config.network_file import load_class
 from showtell.datasets.groups import is_file, read_groups
+from showtell.datasets.languages import language_of
 from showtell.datasets.manifest import find_sources
 from showtell.datasets.objects import read_objects
 from showtell.datasets.words import Vocabulary
@@ -55,21 +57,26 @@ def evidence(
     settings: Dataset | None = None,
     downloads: Sequence[Path] = (),
 ) -> None:
-    """What clipscore, chair and the scores by group will need of a split."""
+    """Read and check what a split's scores will need: a judge, objects and groups."""
     images = read_json(captions)["images"]
     items = [item for item in images if item["split"] == split]
     found = {"judge": read_json(judge) if judge else None, "objects": None}
     if settings:
-        in_column = not is_file(str(settings.groups))
-        files = (
-            find_sources(dataset, settings, contents([*downloads])).captions if in_column else []
-        )
+        files = []
+        if not is_file(str(settings.groups)):  # then it is a column of the caption files
+            files = find_sources(dataset, settings, contents([*downloads])).captions
         found["groups"] = read_groups(settings, files, images, split)
     if objects:
         found["objects"] = read_objects(objects, {item["name"]: item["id"] for item in items})
     if judge:
-        from showtell.metrics.clipscore import Judge
-
-        texts = ((item["name"], text) for item in items for text in item["captions"])
-        Judge(locate(read_json(judge)["source"], read_json(judge)["commit"])).check(texts)
+        _check_lengths(read_json(judge), items)
     write_json(out, found)
+
+
+def _check_lengths(pinned: dict[str, Any], items: list[dict[str, Any]]) -> None:
+    from showtell.metrics.clipscore import Judge
+
+    judge = Judge(locate(pinned["source"], pinned["commit"]))
+    texts = [(item["name"], text) for item in items for text in item["captions"]]
+    if judge.reads(language_of([text for _, text in texts])):
+        judge.check(texts)

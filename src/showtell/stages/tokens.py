@@ -3,13 +3,15 @@
 import logging
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from showtell.config.model import Text
-from showtell.datasets.words import EOS, SPECIALS, Vocabulary, fit, tokenize
+from showtell.datasets.languages import training_language
+from showtell.datasets.words import EOS, SPECIALS, Vocabulary, fit, tokenize, tokenizer_name
 from showtell.errors import ShowtellError
 from showtell.io.files import read_json, write_json
 from showtell.io.progress import Progress
-from showtell.metrics.tokens import plain_tokens
+from showtell.metrics.tokens import grouped_tokens
 from showtell.model_folder.folder import ModelFolder
 from showtell.training.batches import Corpus, length_buckets
 
@@ -21,18 +23,14 @@ def run(
 ) -> None:
     """`origin` is the model folder that is being fine-tuned, whose words keep their numbers."""
     items = read_json(captions)["images"]
+    stated = language
+    language = training_language(items, stated)
+    if language != stated:
+        log.info("the captions are not English; words are found by %s", tokenizer_name(language))
     training = [item for item in items if item["split"] == "train"]
     for item in training:
-        del item["captions"][text.captions_per_image or len(item["captions"]) :]
-    raw = [item["captions"] for item in training]
-    progress = Progress("tokenising", sum(map(len, raw)), "captions")
-    stream = progress.over(tokenize((caption for group in raw for caption in group), language))
-    # A caption of nothing but punctuation teaches nothing.
-    tokens = {
-        i["name"]: [*filter(None, islice(stream, len(g)))]
-        for i, g in zip(training, raw, strict=True)
-    }
-    tokens = {name: group for name, group in tokens.items() if group}
+        item["captions"] = item["captions"][: text.captions_per_image]
+    tokens = _words(training, language)
     if not tokens:
         raise ShowtellError(
             f"datasets.{dataset} has no training captions. Give it `captions:` and a train split, "
@@ -43,12 +41,13 @@ def run(
         vocabulary = Vocabulary([*ModelFolder.open(origin).vocabulary.words, *vocabulary.words])
 
     def encode(words: list[str]) -> list[int]:
-        # A caption that is cut off gets no end token, which would teach breaking off.
-        return vocabulary.encode(words[:longest]) + [EOS] * (len(words) <= longest)
+        if len(words) > longest:  # an end token here would teach breaking off
+            return vocabulary.encode(words[:longest])
+        return [*vocabulary.encode(words), EOS]
 
-    encoded = [[*map(encode, group)] for group in tokens.values()]
-    scored = [item for item in items if item["split"] != "test"]
-    references = iter(plain_tokens((c for item in scored for c in item["captions"]), language))
+    encoded = [[encode(words) for words in group] for group in tokens.values()]
+    scored = {item["name"]: item["captions"] for item in items if item["split"] != "test"}
+    references = grouped_tokens(list(scored.values()), language)
     corpus = Corpus(
         words=vocabulary.words,
         max_words=longest,
@@ -56,8 +55,19 @@ def run(
         images=list(tokens),
         captions=encoded,
         buckets=length_buckets(encoded),
-        references={i["name"]: [*islice(references, len(i["captions"]))] for i in scored},
+        references=dict(zip(scored, references, strict=True)),
         validation=[item["name"] for item in items if item["split"] == "val"],
     )
     log.info("%d words; captions of up to %d", len(vocabulary) - len(SPECIALS), longest)
     write_json(out, vars(corpus))
+
+
+def _words(items: list[dict[str, Any]], language: str) -> dict[str, list[list[str]]]:
+    """By image. A caption of nothing but punctuation teaches nothing, and is left out."""
+    captions = [caption for item in items for caption in item["captions"]]
+    stream = Progress("tokenising", len(captions), "captions").over(tokenize(captions, language))
+    found = {}
+    for item in items:
+        if group := [words for words in islice(stream, len(item["captions"])) if words]:
+            found[item["name"]] = group
+    return found

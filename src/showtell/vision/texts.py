@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -11,6 +12,14 @@ from showtell.io.files import read_json
 from showtell.pretrained.hub import has_tokenizer
 from showtell.pretrained.load import from_transformers
 from showtell.vision.identity import ExtractorId
+
+
+def knows_only_english(tokenizer: Any) -> bool:
+    """By its vocabulary, of which a multilingual model spends much on letters outside ASCII."""
+    ids = range(0, len(tokenizer), 1 + len(tokenizer) // 5000)
+    pieces = tokenizer.batch_decode([[id] for id in ids])
+    foreign = sum(any(c.isalpha() and not c.isascii() for c in piece) for piece in pieces)
+    return foreign < len(pieces) / 10
 
 
 class TextTower:
@@ -29,7 +38,11 @@ class TextTower:
                 f"true`, which '{identity.name}' is not. Set decode.rerank to 0."
             )
         self.tower = for_inference(from_transformers("SiglipTextModel", folder), device, precision)
-        self.tokenizer, self.device = AutoTokenizer.from_pretrained(folder), device
+        self.tokenizer = AutoTokenizer.from_pretrained(folder)
+        self.device = device
+
+    def reads(self, language: str) -> bool:
+        return language == "en" or not knows_only_english(self.tokenizer)
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> torch.Tensor:

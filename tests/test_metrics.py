@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import fake_program
+from support import fake_program, need
 
 from showtell import ShowtellError
 from showtell.figures.tables import Row
@@ -12,6 +12,7 @@ from showtell.io.files import write_bytes
 from showtell.metrics import spice
 from showtell.metrics.bleu import bleu, bleu_counts
 from showtell.metrics.diagnostics import diagnose
+from showtell.metrics.java import java_version
 from showtell.metrics.scores import score
 from showtell.metrics.statistic import Statistic, mean_counts, mean_of, over_seeds
 from showtell.metrics.tokens import plain_tokens, ptb_tokens
@@ -67,6 +68,12 @@ def test_scores_are_pycocoevalcaps_even_in_a_german_jvm(java, monkeypatch):
         expected, abs=1e-12
     )
     assert list(each[4].values())[1:] == pytest.approx([0] * 7, abs=1e-9)
+
+
+def test_what_the_jvm_says_of_itself_is_no_answer(java, monkeypatch):
+    need(java_version() >= 9, "needs a Java with -Xlog")
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Xlog:gc -XX:+PrintCommandLineFlags")
+    assert ptb_tokens(TOKENS) == list(TOKENS.values())
 
 
 def test_bleu_without_the_brevity_penalty():

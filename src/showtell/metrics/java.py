@@ -17,6 +17,12 @@ _LOCALE = (
     "-Duser.language=en -Duser.country=US -Duser.language.format=en -Duser.country.format=US "
     "-Dfile.encoding=UTF-8 -Dstdout.encoding=UTF-8"
 )
+# The JVM's own warnings go to standard output, where they would pass for answers. The commonest
+# is about its file of performance data, where the file system cannot lock. Java 8 has no -Xlog.
+_QUIET = (
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:-UsePerfData -XX:+DisplayVMOutputToStderr "
+    "-Xlog:disable -Xlog:all=warning:stderr"
+)
 
 
 class JavaError(ShowtellError):
@@ -51,7 +57,7 @@ def jar(path: str) -> Path:
 def run_java(task: str, arguments: Sequence[object], text: str = "", *, seconds: float) -> str:
     """Everything goes in at once and comes out at once, so that no pipe can stall."""
     seconds = float(os.environ.get("SHOWTELL_JAVA_SECONDS") or seconds)
-    options = f"{os.environ.get('_JAVA_OPTIONS', '')} {_LOCALE}"
+    options = f"{os.environ.get('_JAVA_OPTIONS', '')} {_LOCALE} {_QUIET}"
     try:
         done = subprocess.run(
             [_java(), "-XX:+UseSerialGC", *map(str, arguments)],

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tiny_models
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +15,6 @@ from PIL import Image
 from support import TINY, build, random_images
 
 from showtell import Captioner, ShowtellError
-from showtell.datasets.scenes import COLOURS, SHAPES
 from showtell.decoding.consensus import RIDGE, RIVALS, Consensus, splices
 from showtell.model_folder.neighbours import Neighbours
 
@@ -128,34 +128,8 @@ def test_a_consensus_without_training_captions_is_refused(folder):
         build("model", dataset="bare", model="given")
 
 
-def write_tiny_siglip(folder):
-    import tokenizers
-    import transformers
-
-    words = ["<unk>", "<pad>", "a", *COLOURS, *SHAPES]
-    by_word = tokenizers.Tokenizer(
-        tokenizers.models.WordLevel({w: i for i, w in enumerate(words)}, "<unk>")
-    )
-    by_word.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=by_word, pad_token="<pad>")
-    size = {
-        "hidden_size": 16,
-        "intermediate_size": 16,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-    }
-    text = size | {"vocab_size": len(words), "bos_token_id": 0, "eos_token_id": 1}
-    config = transformers.SiglipConfig(text_config=text, vision_config=size | {"image_size": 32})
-    torch.manual_seed(0)
-    (model := transformers.SiglipModel(config).eval()).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    own = {"size": 32, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
-    Path(folder, "preprocessor_config.json").write_text(json.dumps(own))
-    return model, tokenizer
-
-
 def test_siglips_own_cosine_reorders_the_best(folder, monkeypatch):
-    siglip, tokenizer = write_tiny_siglip("siglip")
+    siglip, tokenizer = tiny_models.write_siglip("siglip")
     best = {"base": "chosen", "extractor": "siglip", "decode": {"rerank": 4}}
     folder.set(
         extractors={"siglip": {"backbone": "./siglip", "summary": True}},

@@ -1,5 +1,8 @@
 """transformers models with random weights, which the tests build for themselves."""
 
+import json
+from pathlib import Path
+
 import tokenizers
 import torch
 import transformers
@@ -49,6 +52,22 @@ def write_clip(folder):
     config = transformers.CLIPConfig(text_config=text, vision_config=VISION, projection_dim=4)
     processor = transformers.CLIPProcessor(_pictures(), tokenizer("<s> $A </s>"))
     return _saved(folder, transformers.CLIPModel, config, processor)
+
+
+def write_siglip(folder):
+    """Its tokenizer keeps capitals."""
+    words = ["<unk>", "<pad>", "a", *COLOURS, *SHAPES]
+    by_word = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({w: i for i, w in enumerate(words)}, "<unk>")
+    )
+    by_word.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=by_word, pad_token="<pad>")
+    text = SIZE | {"vocab_size": len(words), "bos_token_id": 0, "eos_token_id": 1}
+    config = transformers.SiglipConfig(text_config=text, vision_config=SIZE | {"image_size": 32})
+    model, _ = _saved(folder, transformers.SiglipModel, config, tokenizer)
+    pictures = {"size": 32, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    Path(folder, "preprocessor_config.json").write_text(json.dumps(pictures))
+    return model, tokenizer
 
 
 def write_llava(folder):

@@ -73,6 +73,8 @@ class Judge:
         tokens = self.processor.tokenizer(
             given, padding=padding, max_length=self.length, truncation=True, return_tensors="pt"
         )
+        if self._is_siglip:  # and it reads the padding too
+            tokens.pop("attention_mask", None)
         return self._model.get_text_features(**tokens)
 
     @torch.inference_mode()

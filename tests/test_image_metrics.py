@@ -15,6 +15,7 @@ from support import build
 from showtell import ShowtellError
 from showtell.datasets.objects import read_objects
 from showtell.metrics.chair import COCO, Chair
+from showtell.metrics.clipscore import Judge
 
 CAPTIONS = ["a red circle", "blue", "a green square a triangle", "yellow square", "circle a"]
 JUDGED = ("--metrics", "clipscore", "--images", "photos", "--judge", "./clip")
@@ -75,6 +76,17 @@ def test_clipscore_and_refclipscore_agree_with_torchmetrics(cli, judged):
     assert {*report["intervals"]} == {*report["baseline"]} == {"CLIPScore", "RefCLIPScore"}
 
 
+def test_a_siglip_judge_reads_lower_case_even_if_its_tokenizer_keeps_capitals():
+    model, tokenizer = tiny_models.write_siglip("siglip")  # as SigLIP 2's does
+    judge = Judge(Path("siglip"))
+    texts = [f"a photo depicts {text}" for text in CAPTIONS]
+    ids = tokenizer(texts, padding="max_length", max_length=64, return_tensors="pt").input_ids
+    with torch.no_grad():
+        expected = torch.nn.functional.normalize(model.get_text_features(ids).pooler_output)
+    found = judge.embed_texts([text.title() for text in CAPTIONS])
+    assert found == pytest.approx(expected.numpy(), abs=1e-5)
+
+
 def test_bad_input_for_clipscore_gets_one_message(cli, judged):
     tiny_models.write_llava("llava")
     long = save("long.json", {"0.png": "red " * 36, "1.png": "red " * 35})
@@ -123,6 +135,11 @@ def test_chair_counts_as_the_paper_does(cli):
         ("a passenger train on train tracks", ["train"]),
         ("teddy bears, wine glasses, knives", ["teddy bear", "wine glass", "knife"]),
         ("the woman's toilet seat", ["person", "toilet"]),
+        ("the seat of the toilet is up", ["toilet"]),
+        ("two toilets, their seats and a stool", ["toilet", "chair"]),
+        ("a seat by the window", ["chair"]),
+        ("a hot-dog, teddy-bears and a dog-shaped cloud", ["hot dog", "teddy bear"]),
+        ("calves, policemen and buffaloes", ["cow", "person", "cow"]),
     ],
 )
 def test_the_longest_name_wins(caption, classes):
@@ -134,6 +151,62 @@ def test_other_classes_than_cocos_are_the_only_ones_looked_for():
         ("storage tanks", "storage tank"),
         ("taxi", "car"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("label", "said"),
+    [
+        ("aeroplane", "a jet"),
+        ("aeroplane", "an aeroplane"),
+        ("sofa", "a couch"),
+        ("tvmonitor", "a television"),
+        ("motorbike", "a motorcycle"),
+        ("pottedplant", "a potted plant"),
+        ("diningtable", "a table"),
+        ("Hot-Dogs", "a hot dog"),
+        ("people", "a man"),
+        ("knives", "a knife"),
+        ("ski", "skis"),
+        ("sofas", "a couch"),
+    ],
+)
+def test_cocos_classes_are_known_however_the_labels_spell_them(cli, label, said):
+    ours = save("p.json", {"1": f"{said} and a zebra", "2": said})
+    objects = save("o.json", {"1": [label], "2": ["dog"]})
+    report, each = score(cli, "--predictions", ours, "--objects", objects, "--metrics", "chair")
+    assert each[0]["invented"] == ["zebra"]
+    assert report["metrics"]["CHAIRi"] == 2 / 3
+
+
+@pytest.mark.parametrize(
+    ("singular", "plural"),
+    [
+        ("wolf", "wolves"),
+        ("bookshelf", "bookshelves"),
+        ("leaf", "leaves"),
+        ("roof", "roofs"),
+        ("tomato", "tomatoes"),
+        ("piano", "pianos"),
+        ("snowman", "snowmen"),
+        ("human", "humans"),
+        ("cactus", "cacti"),
+        ("foot", "feet"),
+        ("fox", "foxes"),
+        ("house", "houses"),
+        ("butterfly", "butterflies"),
+        ("storage tank", "storage-tanks"),
+        ("t-shirt", "t shirts"),
+    ],
+)
+def test_a_class_of_ones_own_is_found_in_either_number(singular, plural):
+    for labels in [singular], [plural], [singular, plural]:
+        chair = Chair(labels)
+        found = [name for _, name in chair.mentions(f"A {singular} and some {plural}.")]
+        assert found == [chair.class_of[labels[0]]] * 2 == [chair.class_of[labels[-1]]] * 2
+
+
+def test_glasses_are_no_glass():
+    assert [*Chair(["glasses", "shorts"]).mentions("a short glass")] == []
 
 
 @given(st.lists(st.sets(st.sampled_from([*COCO]), max_size=3), min_size=1, max_size=5))

@@ -99,3 +99,17 @@ def test_a_comparison_has_scores_by_group_and_every_page_a_date(folder):
         datetime.fromisoformat(page(name).time["datetime"]) for name in ("scenes_half", "scenes")
     )
     assert began <= model <= comparison <= datetime.now(UTC)
+
+
+def test_silence_never_gets_the_best_chair(folder):
+    objects = {name: [name.removesuffix(".jpg")] for name in TRUTH}
+    Path("objects.json").write_text(json.dumps(objects))
+    folder.set(datasets={"scenes": {"metrics": ["chair"], "objects": "objects.json"}})
+    honest = ["a zebra", *[*TRUTH.values()][1:]]
+    compare(folder, silent=[""] * 6, shy=["a dog", *"....."], vague=["a scene"] * 6, honest=honest)
+    scores = {name: float(row["CHAIRs"]) for name, row in table().items()}
+    assert scores == {"silent": 1, "shy": 5 / 6, "vague": 0, "honest": 1 / 6}
+    assert {cell.find_parent("tr").a.text for cell in page("scenes").select(".best")} == {"honest"}
+    lines = Path("reports/scenes.tex").read_text().splitlines()
+    assert [line.split()[0] for line in lines if " & " in line and "textbf" in line] == ["honest"]
+    assert "CHAIR means nothing" in table()["vague"]["warnings"]

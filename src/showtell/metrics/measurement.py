@@ -56,3 +56,4 @@ class Measurement:
     details: dict[str, Any] = field(default_factory=dict)  # more keys for the report
     per_image: dict[str, list[Any]] = field(default_factory=dict)  # more for per_image.json
     warnings: list[str] = field(default_factory=list)
+    meaningless: bool = False  # on these captions; a comparison then never calls it the best

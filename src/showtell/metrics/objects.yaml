@@ -87,6 +87,20 @@ classes:
   hair drier: [hairdryer]
   toothbrush: []
 
+# Other names of COCO's classes in label files, such as YOLO's and PASCAL VOC's.
+spellings:
+  aeroplane: airplane
+  motorbike: motorcycle
+  sofa: couch
+  tvmonitor: tv
+  television: tv
+  pottedplant: potted plant
+  diningtable: dining table
+  doughnut: donut
+  hair dryer: hair drier
+  mobile phone: cell phone
+  persons: person
+
 # Before these classes, the word names no person.
 qualifiers:
   baby: &animals [bird, cat, dog, horse, sheep, cow, elephant, bear, zebra, giraffe]

@@ -82,6 +82,8 @@ class Scores:
         }
         for result in self.measured.values():
             report |= result.details
+            if result.meaningless:
+                report["diagnostics"].setdefault("meaningless", []).extend(result.counts)
         return report
 
     def per_image(self, ids: Sequence[int | str]) -> list[dict[str, Any]]:
@@ -164,7 +166,7 @@ def score(
         )
     _run(scores, runnable)
     if empty := sample.captions.count(""):
-        scores.warnings.append(f"{empty} captions are empty, and score 0.")
+        scores.warnings.append(f"{empty} captions are empty, and get the worst score.")
     return scores
 
 

@@ -18,7 +18,6 @@ from showtell.datasets.contents import (
     counts_up,
     is_category,
     is_decimal,
-    is_file_or_url,
     is_prompt,
     is_prose,
     is_text,

@@ -27,7 +27,7 @@ CAPTION = (
     ANSWER,
 )
 REFERENCE = (
-    f"(references?|refs?|groundtruths?|gts?|truth|gold)({_TEXT})?|{_TEXT}(gt|ref|true)"
+    f"(references?|refs?|groundtruths?|gts?|truth|gold|actual)({_TEXT})?|{_TEXT}(gt|ref|true)"
     f"|(true|actual|target|human|real){_TEXT}"
 )
 PREDICTION = (

@@ -15,27 +15,30 @@ FORMS = 'Give COCO\'s instances file, or a mapping such as {"139.jpg": ["chair",
 
 class Objects(NamedTuple):
     shown: dict[str, list[str]]  # by the caller's names
-    classes: list[str]  # of the whole files
+    classes: list[str]  # all that the files name, also for other images
 
 
 def read_objects(paths: Sequence[str | Path], ids: Mapping[str, Any]) -> Objects:
-    """For these images, each given by its name and id."""
+    """The classes in some images. `ids` gives each one's id by its name."""
     files = [_read(Path(path).expanduser()) for path in paths]
     listed = {image: names for images, _ in files for image, names in images.items()}
-    finder, shown, problems = Finder(listed), {}, []
+    finder = Finder(listed)
+    shown = {}
+    problems = []
     for name, id in ids.items():
         # Two file names that differ are two photos, whatever their ids.
         by_id = [
-            n
-            for n in finder.find(str(id))
-            if not is_photo(n) or not is_photo(name) or same_file(n, name)
+            other
+            for other in finder.find(str(id))
+            if not is_photo(other) or not is_photo(name) or same_file(other, name)
         ]
-        if len(found := finder.find(name) or by_id) == 1:
+        found = finder.find(name) or by_id
+        if len(found) == 1:
             shown[name] = sorted(listed[found[0]])
+        elif found:
+            problems.append(f"image {name} could be {some(found, 4)}")
         else:
-            problems.append(
-                f"image {name} could be {some(found, 4)}" if found else f"image {name} is not in it"
-            )
+            problems.append(f"image {name} is not in it")
     heading = f"{some(paths)} does not give the objects of these images"
     refuse(heading, problems, "Name the file of this very split. An image with none needs [].")
     return Objects(shown, sorted({name for _, classes in files for name in classes}))
@@ -45,11 +48,11 @@ def _read(path: Path) -> tuple[dict[str, set[str]], set[str]]:
     try:
         data = json.loads(read_text(path))
         if "categories" in data and "annotations" in data:
-            classes = {one["id"]: _class(one["name"]) for one in data["categories"]}
+            classes = {kind["id"]: _class(kind["name"]) for kind in data["categories"]}
             names = {i["id"]: str(i.get("file_name", i["id"])) for i in data["images"]}
             images: dict[str, set[str]] = {clean_name(name): set() for name in names.values()}
-            for one in data["annotations"]:
-                images[clean_name(names[one["image_id"]])].add(classes[one["category_id"]])
+            for note in data["annotations"]:
+                images[clean_name(names[note["image_id"]])].add(classes[note["category_id"]])
             return images, {*classes.values()}
         if not all(isinstance(names, list) for names in data.values()):
             raise TypeError
@@ -64,6 +67,5 @@ def _read(path: Path) -> tuple[dict[str, set[str]], set[str]]:
 
 
 def _class(name: str) -> str:
-    return " ".join(
-        unicodedata.normalize("NFKC", name).lower().replace("_", " ").strip(" .,;").split()
-    )
+    plain = unicodedata.normalize("NFKC", name).lower().replace("_", " ")
+    return " ".join(plain.strip(" .,;").split())

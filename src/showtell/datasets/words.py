@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -130,7 +131,7 @@ def fit(captions: Sequence[Sequence[str]], settings: Text) -> tuple[Vocabulary, 
     counts = Counter(chain.from_iterable(captions))
     least = settings.min_count
     if least == "auto":
-        least = 1 + sum(len(captions) >= size for size in (300, 5_000, 15_000, 100_000))
+        least = 1 + bisect_right([300, 5_000, 15_000, 100_000], len(captions))
     common = sorted((w for w in counts if counts[w] >= least), key=lambda w: (-counts[w], w))
     if not common:
         raise ShowtellError(

@@ -39,13 +39,12 @@ Nearest = tuple[list[int], np.ndarray]
 
 class Consensus:
     def __init__(self, neighbours: Neighbours) -> None:
-        self.stored, self.captions = (
-            torch.from_numpy(neighbours.embeddings).float(),
-            neighbours.captions,
-        )
-        every = -(-len(self.captions) // MOST_COUNTED)
+        self.stored = torch.from_numpy(neighbours.embeddings).float()
+        self.captions = neighbours.captions
+        every = math.ceil(len(self.captions) / MOST_COUNTED)
         counted = [[caption.split() for caption in group] for group in self.captions[::every]]
-        self.cider, self.centre = CiderD(counted), self.stored.mean(0)
+        self.cider = CiderD(counted)
+        self.centre = self.stored.mean(0)
         centred = normalize(self.stored - self.centre)
         self.projection = _towards_words(centred[::every], _bags(counted, self.cider))
         self.embeddings = normalize(centred @ self.projection)  # [N, D]
@@ -60,9 +59,10 @@ class Consensus:
         return language_of([caption for group in self.captions for caption in group], stated)
 
     def nearest(self, embeddings: np.ndarray) -> Iterator[Nearest]:
-        """Weighted by ridge regression: as that mix of them which best rebuilds each embedding.
+        """Each photo's nearest training photos, weighted so that their mix best rebuilds it.
 
-        Unlike a mean, it counts near-duplicates once, and subtracts what the photo does not show.
+        This is ridge regression. Unlike a mean, it counts near-duplicates once, and subtracts
+        what the photo does not show.
         """
         queries = normalize((torch.from_numpy(embeddings).float() - self.centre) @ self.projection)
         best = (queries @ self.embeddings.T).topk(min(NEAREST, len(self.embeddings)))
@@ -91,21 +91,24 @@ class Consensus:
                 expected.update(zip(new, (found * weights).sum(1), strict=True))
             return sorted(expected, key=lambda words: -expected[words])
 
-        order = ranked([*filter(allowed, splices(ranked(candidates)[:SPLICED]))])
+        best = ranked(candidates)[:SPLICED]
+        order = ranked([words for words in splices(best) if allowed(words)])
         return {words: expected[words] for words in order}
 
     def reranked(self, ranked: dict[Words, float], texts: Tensor, photo: np.ndarray) -> list[Words]:
-        """With the first ones, whose embeddings `texts` holds, in a new order.
+        """Reorder the first captions, whose embeddings `texts` holds, by their fit to the photo.
 
         A text that fits many training photos as well as this one gains nothing by its cosine.
         """
         cosines = texts @ self.stored.T / self.stored.norm(dim=1)
         rivals = cosines.topk(min(RIVALS, len(self.stored))).values.mean(1)
         gains = texts @ normalize(torch.tensor(photo).float(), dim=0) - rivals
+        order = list(ranked)
         scores = {
-            w: ranked[w] + COSINE_WEIGHT * g for w, g in zip(ranked, gains.tolist(), strict=False)
+            words: ranked[words] + COSINE_WEIGHT * gain
+            for words, gain in zip(order, gains.tolist(), strict=False)
         }
-        return [*sorted(scores, key=lambda words: -scores[words]), *[*ranked][len(scores) :]]
+        return sorted(scores, key=lambda words: -scores[words]) + order[len(scores) :]
 
 
 def _bags(photos: Sequence[Sequence[Sequence[str]]], cider: CiderD) -> Tensor:
@@ -133,8 +136,8 @@ def _towards_words(embeddings: Tensor, bags: Tensor) -> Tensor:
 
 def splices(captions: Sequence[Words]) -> Iterator[Words]:
     """The start of one with the end of another, joined where they share two words in a row."""
-    for one, other in permutations(captions, 2):
-        for i in range(len(one) - 1):
-            for j in range(len(other) - 1):
-                if one[i : i + 2] == other[j : j + 2]:
-                    yield one[:i] + other[j:]
+    for first, second in permutations(captions, 2):
+        for i in range(len(first) - 1):
+            for j in range(len(second) - 1):
+                if first[i : i + 2] == second[j : j + 2]:
+                    yield first[:i] + second[j:]

@@ -26,7 +26,7 @@ def thumbnail(photo: Image.Image, side: int = PANEL) -> Image.Image:
 
 
 def points_somewhere(boxes: np.ndarray) -> np.ndarray:
-    """For each row: one that stands for the whole photo does not."""
+    """For each row, whether its box is only a part of the photo."""
     return (boxes != (0, 0, 1, 1)).any(1)
 
 
@@ -42,7 +42,8 @@ def heatmap(
         weights, boxes = weights[local], boxes[local]
     corners = np.round(boxes * np.tile(size, 2)).astype(int)
     heat = np.zeros(size[::-1], np.float32)
-    for row in [weights.argmax()] if style == "cell" else range(len(weights)):
+    lit = [weights.argmax()] if style == "cell" else range(len(weights))
+    for row in lit:
         left, top, right, bottom = corners[row]
         area = heat[top : max(bottom, top + 1), left : max(right, left + 1)]
         np.maximum(area, weights[row], out=area)
@@ -92,7 +93,8 @@ def write_figure(
     small = thumbnail(photo)
     panels = [small, *(overlay(small, weights, boxes, style) for weights in attention)]
     rows = math.ceil(len(panels) / 6)
-    columns, shape = math.ceil(len(panels) / rows), np.clip(small.height / small.width, 0.3, 1.5)
+    columns = math.ceil(len(panels) / rows)
+    shape = np.clip(small.height / small.width, 0.3, 1.5)
     figure = Figure((1.7 * columns + 0.8, (1.7 * shape + 0.3) * rows), layout="constrained")
     for number, (word, panel) in enumerate(zip(["", *words], panels, strict=True), 1):
         axes = figure.add_subplot(rows, columns, number)

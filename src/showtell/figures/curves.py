@@ -22,15 +22,20 @@ _SIZE = (3.3, 2.2)
 def in_order(history: History) -> History:
     """Each epoch with its place `x`. Self-critical epoch 0 is an earlier epoch, validated again."""
     before = max((e["epoch"] for e in history if e["stage"] == "xe"), default=0)
-    own = (e for e in history if e["stage"] == "xe" or e["epoch"])
-    return [e | {"x": e["epoch"] + before * (e["stage"] == "scst")} for e in own]
+    placed = []
+    for epoch in history:
+        if epoch["stage"] == "xe":
+            placed.append(epoch | {"x": epoch["epoch"]})
+        elif epoch["epoch"]:
+            placed.append(epoch | {"x": before + epoch["epoch"]})
+    return placed
 
 
 def kept_epoch(history: History, select_by: str) -> dict[str, Any] | None:
-    """The one whose weights the model has. As in training, the later of two equals."""
+    """The epoch whose weights the model has. As in training, the later of two equals wins."""
     for stage, key in ("scst", "cider"), ("xe", select_by):
-        own = [epoch for epoch in reversed(history) if epoch["stage"] == stage]
-        best = max(own, key=lambda epoch: epoch[key], default=None)
+        epochs = [epoch for epoch in reversed(history) if epoch["stage"] == stage]
+        best = max(epochs, key=lambda epoch: epoch[key], default=None)
         if best and (best["epoch"] or stage == "xe"):
             return next(e for e in in_order(history) if best.items() <= e.items())
     return None
@@ -41,9 +46,10 @@ def _draw(axes: Any, key: str, history: History, select_by: str, ink: str) -> No
 
     scale = 1 if key == "loss" else SCALE
     for stage, label in STAGES.items():
-        own = [e for e in in_order(history) if e["stage"] == stage and key in e]
-        if own:
-            xs, ys = [e["x"] for e in own], [scale * e[key] for e in own]
+        epochs = [e for e in in_order(history) if e["stage"] == stage and key in e]
+        if epochs:
+            xs = [epoch["x"] for epoch in epochs]
+            ys = [scale * epoch[key] for epoch in epochs]
             axes.plot(xs, ys, label=label, **_STYLES[stage])
     if (kept := kept_epoch(history, select_by)) and key in kept:
         axes.plot(

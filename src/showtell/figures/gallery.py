@@ -16,7 +16,8 @@ from showtell.io.files import read_json
 from showtell.vision.photos import load_photo
 
 EACH = 8
-PHOTO_SIDE, SHADE_SIDE = 440, 96
+PHOTO_SIDE = 440
+SHADE_SIDE = 96
 MOST_WORDS = 80  # with a shade of their own, which bounds the page's size
 
 
@@ -48,7 +49,7 @@ def words_with_shades(
     style: Style,
     invented: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """From a caption's attention, boxes and gates. A shade is clear where the model looked."""
+    """Each word with its gates and its shade, a cover that is clear where the model looked."""
     size = thumbnail(photo, SHADE_SIDE).size if photo else None
     marked = _places_of(invented, words)
     shown = []

@@ -16,7 +16,8 @@ def as_bytes(figure: Any, format: str, comment: str = "", **options: Any) -> byt
         "pdf": {"Subject": comment, "CreationDate": None},
         "svg": {"Description": comment, "Date": None},
     }[format]
+    buffer = io.BytesIO()
     with warnings.catch_warnings(), rc_context(_SETTINGS):
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # scripts the font lacks
-        figure.savefig(buffer := io.BytesIO(), format=format, metadata=metadata, **options)
+        figure.savefig(buffer, format=format, metadata=metadata, **options)
     return buffer.getvalue()

@@ -40,7 +40,10 @@ def measure(sample: Sample) -> Measurement:
 
 
 class Vector(NamedTuple):
-    """min(a, b) counts the occurrences that two captions share, so each occurrence is a term."""
+    """A caption's n-grams, with a term for each occurrence of each.
+
+    CIDEr-D clips an n-gram's count to the reference's. With such terms that is a dot product.
+    """
 
     terms: list[str]
     as_caption: np.ndarray  # 1 / the norm of its order
@@ -64,35 +67,35 @@ class CiderD:
         self.idf = {g: self.rarest - math.log(n) for g, n in frequency.items() if n > 1}
 
     def vector(self, words: Words) -> Vector:
-        terms, own, other = [], [], []
+        terms = []
+        as_caption = []
+        as_reference = []
         for order in ORDERS:
             counts: dict[str, int] = {}
             for gram in _ngrams(words, order):
                 counts[gram] = counts.get(gram, 0) + 1
             idfs = [self.idf.get(gram, self.rarest) for gram in counts]
             norm = math.hypot(*(n * idf for n, idf in zip(counts.values(), idfs, strict=True)))
-            for (gram, count), idf in zip(counts.items(), idfs, strict=True) if norm else ():
+            if not norm:
+                continue
+            for (gram, count), idf in zip(counts.items(), idfs, strict=True):
                 for occurrence in range(count):
-                    terms.append(gram + " " * occurrence)
-                    own.append(1 / norm)
-                    other.append(count * idf * idf / norm)
+                    terms.append(gram + " " * occurrence)  # spaces tell repeats apart
+                    as_caption.append(1 / norm)
+                    as_reference.append(count * idf * idf / norm)
         # pycocoevalcap takes a caption's length to be its number of bigrams.
-        return Vector(terms, np.array(own), np.array(other), max(len(words) - 1, 0))
+        return Vector(terms, np.array(as_caption), np.array(as_reference), max(len(words) - 1, 0))
 
     def scores(self, captions: Sequence[Words], references: Sequence[Words]) -> list[float]:
-        """Several captions of one image."""
-        return (
-            similarities([*map(self.vector, captions)], [*map(self.vector, references)])
-            .mean(1)
-            .tolist()
-        )
+        """The score of each of several captions of one image."""
+        found = similarities([*map(self.vector, captions)], [*map(self.vector, references)])
+        return found.mean(1).tolist()
 
 
 def similarities(captions: Sequence[Vector], references: Sequence[Vector]) -> np.ndarray:
-    """[captions, references]: each one's CIDEr-D against that reference alone."""
-    columns = {
-        term: i for i, term in enumerate(dict.fromkeys(t for v in captions for t in v.terms), 1)
-    }
+    """[captions, references]: each caption's CIDEr-D against that reference alone."""
+    terms = dict.fromkeys(term for vector in captions for term in vector.terms)
+    columns = {term: column for column, term in enumerate(terms, 1)}
 
     def matrix(vectors: Sequence[Vector], values: list[np.ndarray]) -> np.ndarray:
         dense = np.zeros((len(vectors), 1 + len(columns)))  # column 0 takes the other terms
@@ -100,10 +103,9 @@ def similarities(captions: Sequence[Vector], references: Sequence[Vector]) -> np
         dense[rows, [columns.get(t, 0) for v in vectors for t in v.terms]] = np.concatenate(values)
         return dense
 
-    own = matrix(captions, [v.as_caption for v in captions])
-    other = matrix(references, [v.as_reference for v in references])
+    left = matrix(captions, [vector.as_caption for vector in captions])
+    right = matrix(references, [vector.as_reference for vector in references])
     gaps = np.subtract.outer([v.length for v in captions], [v.length for v in references])
     # einsum stays on one thread, where NumPy's own pool would compete with torch's.
-    return (
-        10 / len(ORDERS) * np.einsum("ct,rt->cr", own, other) * np.exp(-(gaps**2) / (2 * SIGMA**2))
-    )
+    shared = np.einsum("ct,rt->cr", left, right)
+    return 10 / len(ORDERS) * shared * np.exp(-(gaps**2) / (2 * SIGMA**2))

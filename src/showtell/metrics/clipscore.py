@@ -27,7 +27,7 @@ BATCH = 8
 
 
 class Judge:
-    """Its weights load with the first score, so that texts can be checked at once."""
+    """A model that embeds texts and photos. Its weights load only with the first score."""
 
     def __init__(self, folder: Path, precision: str = "float32") -> None:
         from transformers import AutoConfig

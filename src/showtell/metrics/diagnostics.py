@@ -10,12 +10,13 @@ DANGLING = frozenset(
 
 
 def diagnose(captions: Sequence[str], language: str) -> dict[str, float | None]:
-    """Captions are tokenised. All but the length and the vocabulary are shares of them."""
-    words, count = [caption.split() for caption in captions], len(captions)
-    dangling = sum(bool(one) and one[-1] in DANGLING for one in words)
+    """Of tokenised captions. The distinct and the dangling ones are given as shares."""
+    count = len(captions)
+    sentences = [caption.split() for caption in captions]
+    dangling = sum(words[-1] in DANGLING for words in sentences if words)
     return {
         "distinct_captions": len(set(captions)) / count,
-        "vocabulary_used": len({word for one in words for word in one}),
-        "mean_length": sum(map(len, words)) / count,
+        "vocabulary_used": len({word for words in sentences for word in words}),
+        "mean_length": sum(map(len, sentences)) / count,
         "dangling_endings": dangling / count if language == "en" else None,
     }

@@ -26,17 +26,18 @@ _QUIET = (
 
 
 class JavaError(ShowtellError):
-    """It costs the metrics that need Java, and nothing else."""
+    """Only the metrics that need Java are lost by it; the others are still reported."""
 
 
 def _java() -> str:
-    if not (path := str(OWN_JAVA.absolute()) if OWN_JAVA.exists() else shutil.which("java")):
+    path = str(OWN_JAVA.absolute()) if OWN_JAVA.exists() else shutil.which("java")
+    if not path:
         raise JavaError(f"Java was not found. {INSTALL}")
     return path
 
 
 def java_version() -> int:
-    """By running it: macOS has a `java` that only says where to get one."""
+    """Found by running it, since macOS has a `java` that only says where to get one."""
     try:
         done = subprocess.run([_java(), "-version"], capture_output=True, timeout=10)
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -84,7 +85,7 @@ def run_java(task: str, arguments: Sequence[object], text: str = "", *, seconds:
 def one_line_each(
     task: str, arguments: Sequence[object], lines: Sequence[str], seconds: float
 ) -> list[str]:
-    """Line by line, with a check that no answer has slipped to another caption."""
+    """An answer for each line. They are counted, so that none slips to another caption."""
     answers = run_java(task, arguments, "".join(f"{line}\n" for line in lines), seconds=seconds)
     found = answers.replace("\r\n", "\n").split("\n")[:-1]
     if len(found) != len(lines):

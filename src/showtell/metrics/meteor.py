@@ -10,8 +10,11 @@ ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 MATCHERS = np.array([1.0, 0.6, 0.8, 0.6])  # exact, stem, synonym, paraphrase
 # Its counts, each for the caption and then the reference: words; function words; for each matcher
 # the matched content words and function words. Then chunks, and all matched words.
-LENGTHS, FUNCTION, MATCHES = slice(0, 2), slice(2, 4), slice(4, 20)
-CHUNKS, MATCHED = 20, slice(21, 23)
+LENGTHS = slice(0, 2)
+FUNCTION = slice(2, 4)
+MATCHES = slice(4, 20)
+CHUNKS = 20
+MATCHED = slice(21, 23)
 
 
 def measure(sample: Sample) -> Measurement:
@@ -26,7 +29,8 @@ def measure(sample: Sample) -> Measurement:
     except ValueError:
         raise JavaError(f"METEOR's jar answered {answers[0][:80]!r}, not counts.") from None
     # A caption that matches whole, in one piece, is not fragmented at all.
-    counts[(counts[:, MATCHED] == counts[:, LENGTHS]).all(1) & (counts[:, CHUNKS] == 1), CHUNKS] = 0
+    matches_whole = (counts[:, MATCHED] == counts[:, LENGTHS]).all(1)
+    counts[matches_whole & (counts[:, CHUNKS] == 1), CHUNKS] = 0
     return Measurement({"METEOR": counts})
 
 

@@ -62,7 +62,7 @@ class Scores:
             for column in metric.columns
         }
         values = {key: statistic.value for key, statistic in found.items()}
-        report = {
+        report: dict[str, Any] = {
             "format": REPORT.number,
             "images": len(self.sample.captions),
             "metrics": {key: values.get(key) for key in COLUMNS if key in values | unavailable},

@@ -39,16 +39,25 @@ NASHORN = {
     "org/ow2/asm/asm-util/7.3.1/asm-util-7.3.1.jar": "182128592742ed4883ac82bf205f137b",
 }
 PARTS = ("Object", "Attribute", "Relation", "Color", "Cardinality", "Size")
-OPENED = ("lang", "math", "util", "util.concurrent", "net", "text")  # to that store's serialiser
+OPENED = (
+    "lang",
+    "math",
+    "util",
+    "util.concurrent",
+    "net",
+    "text",
+)  # packages that SPICE's cache needs
 MAX_WORDS = 100  # the parser's memory grows with the square of a caption's length, or faster
 
 log = logging.getLogger(__name__)
 
 
 def _find(path: str) -> Path | None:
-    own = os.environ.get("SHOWTELL_CORENLP", "")
-    folders = [Path(own)] * bool(own) + [cache_folder() / "spice", jar("spice/lib")]
-    return next((file for folder in folders if (file := folder / file_name(path)).exists()), None)
+    folders = [cache_folder() / "spice", jar("spice/lib")]
+    if named := os.environ.get("SHOWTELL_CORENLP"):
+        folders.insert(0, Path(named))
+    files = (folder / file_name(path) for folder in folders)
+    return next((file for file in files if file.exists()), None)
 
 
 def _wanted() -> dict[str, str]:
@@ -57,16 +66,17 @@ def _wanted() -> dict[str, str]:
 
 def missing_jars() -> dict[str, str]:
     """The address of each that is still to be fetched. For CoreNLP that may be Stanford's zip."""
-    own, maven = os.environ.get("SHOWTELL_CORENLP", ""), os.environ.get("SHOWTELL_MAVEN") or MAVEN
+    named = os.environ.get("SHOWTELL_CORENLP", "")
+    maven = os.environ.get("SHOWTELL_MAVEN") or MAVEN
     return {
-        path: own if path in CORENLP and is_url(own) else f"{maven.rstrip('/')}/{path}"
+        path: named if path in CORENLP and is_url(named) else f"{maven.rstrip('/')}/{path}"
         for path in _wanted()
         if not _find(path)
     }
 
 
 def spice_jars() -> list[Path]:
-    """Fetch what is missing."""
+    """The jars' paths. Those that are missing are fetched first."""
     cache = cache_folder() / "spice"
     if missing := missing_jars():
         log.info("fetching SPICE's jars into %s (up to 400 MB, once)", cache)
@@ -74,7 +84,7 @@ def spice_jars() -> list[Path]:
         for path, url in missing.items():
             with locked(cache):
                 if not _find(path) and url.endswith(path):
-                    # Under its own name only once its checksum is right.
+                    # It gets its final name only once its checksum is right.
                     new = download(url, cache / "new" / file_name(path), _wanted()[path])
                     new.replace(cache / new.name)
                 elif not _find(path):
@@ -105,7 +115,7 @@ def measure(sample: Sample) -> Measurement:
 def spice_counts(
     captions: Sequence[str], references: Sequence[Sequence[str]], threads: int
 ) -> tuple[np.ndarray, dict[str, float | None]]:
-    """Also the mean F-score of each kind of tuple, over the images that have such tuples."""
+    """Each image's counts, and each kind of tuple's mean F-score over the images that have it."""
 
     def cut(text: str) -> str:
         return " ".join(text.split(" ")[:MAX_WORDS])
@@ -135,9 +145,11 @@ def spice_counts(
 
 
 def _run(items: list[dict[str, Any]], jars: list[Path], threads: int, kept: Path | None) -> Any:
-    """It works on a copy of the `kept` parses, so that jobs can share them on any file system."""
+    """Run the jar on a copy of the `kept` parses, so that jobs share them on any file system."""
     with tempfile.TemporaryDirectory() as folder:
-        given, scored, parses = (Path(folder, n) for n in ("given.json", "scored.json", "data.mdb"))
+        given = Path(folder, "given.json")
+        scored = Path(folder, "scored.json")
+        parses = Path(folder, "data.mdb")
         given.write_text(json.dumps(items))
         command = [f"-Xmx{1200 + 150 * threads + len(items) // 2}m"]
         options = [given, "-out", scored, "-subset", "-silent", "-threads", threads]

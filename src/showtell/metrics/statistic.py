@@ -23,13 +23,13 @@ class Statistic(NamedTuple):
         return self.combine(self.counts)
 
     def _resampled(self, seed: int) -> np.ndarray:
-        rng, images = np.random.default_rng(seed), len(self.counts)
+        rng = np.random.default_rng(seed)
+        images = len(self.counts)
         sums = []
         for _ in range(RESAMPLES // _CHUNK):
             draws = rng.integers(images, size=(_CHUNK, images))
-            sums.append(
-                np.stack([np.bincount(row, minlength=images) for row in draws]) @ self.counts
-            )
+            times_drawn = np.stack([np.bincount(row, minlength=images) for row in draws])
+            sums.append(times_drawn @ self.counts)
         return self.combine(np.concatenate(sums))
 
     def interval(self, seed: int = 0) -> list[float]:
@@ -41,14 +41,14 @@ class Statistic(NamedTuple):
         """The difference, its interval, and a two-sided p by swapping the systems' captions."""
         self, baseline = _in_a_fixed_order(self, baseline)
         observed = self.value - baseline.value
-        rng, gap = np.random.default_rng(seed), baseline.counts - self.counts
+        rng = np.random.default_rng(seed)
+        gap = baseline.counts - self.counts
         extreme = 0
         for _ in range(SHUFFLES // _CHUNK):
             moved = rng.integers(2, size=(_CHUNK, len(gap))) @ gap
-            ours, theirs = self.counts.sum(0) + moved, baseline.counts.sum(0) - moved
-            extreme += (
-                abs(self.combine(ours) - self.combine(theirs)) >= abs(observed) - 1e-12
-            ).sum()
+            ours = self.combine(self.counts.sum(0) + moved)
+            theirs = self.combine(baseline.counts.sum(0) - moved)
+            extreme += (abs(ours - theirs) >= abs(observed) - 1e-12).sum()
         differences = self._resampled(seed) - baseline._resampled(seed)
         return {
             "baseline": baseline.value,
@@ -59,10 +59,11 @@ class Statistic(NamedTuple):
 
 
 def _in_a_fixed_order(*paired: Statistic) -> list[Statistic]:
-    """By their scores, so that what is drawn depends on no file's order or names."""
-    keys = np.column_stack([*(one.counts for one in paired), sum(one.per_image for one in paired)])
+    """Sort the images by their scores, so that what is drawn depends on no file's order."""
+    scores = sum(statistic.per_image for statistic in paired)
+    keys = np.column_stack([*(statistic.counts for statistic in paired), scores])
     order = np.lexsort(keys.round(9).T)
-    return [one._replace(counts=one.counts[order]) for one in paired]
+    return [statistic._replace(counts=statistic.counts[order]) for statistic in paired]
 
 
 def over_seeds(runs: Sequence[Statistic]) -> Statistic:
@@ -80,5 +81,6 @@ def mean_of(sums: np.ndarray) -> np.ndarray:
 
 
 def mean_counts(scores: object) -> np.ndarray:
+    """The counts of a metric that is the mean of these scores, one for each image."""
     values = np.asarray(scores, float)
     return np.stack([values, np.ones_like(values)], 1)

@@ -1,4 +1,4 @@
-"""Refuse, before the long work, parts that would be found not to fit only after it."""
+"""Checks that run before the long work, of what would otherwise fail only after it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ from showtell.vision.identity import WIDTHS, ExtractorId
 
 
 def words(members: dict[str, Path], out: Path) -> None:
-    """Each member has its tokens or, if it is not trained here, its model folder."""
+    """An ensemble's members must share their words. Each is a tokens file or a model folder."""
     found = {
         name: Vocabulary(read_json(path)["words"])
         if path.suffix == ".json"
@@ -39,7 +39,7 @@ def network(settings: Own, out: Path) -> None:
 
 
 def features(folder: Path, weights: Path, out: Path) -> None:
-    """A model that is given, to decode with or to fine-tune, against the extractor that it gets."""
+    """A given model, to decode with or to fine-tune, must fit the extractor that it will read."""
     identity = ExtractorId(**read_json(weights))
     kind = identity.settings.get("backbone") or identity.settings["detector"]
     for network in ModelFolder.open(folder).networks():

@@ -29,10 +29,8 @@ class TextTower:
         from transformers import AutoTokenizer
 
         folder = identity.locate(model) if identity.has_summary else model
-        if not (
-            has_tokenizer(folder)
-            and read_json(folder / "config.json").get("model_type") == "siglip"
-        ):
+        config = read_json(folder / "config.json") if has_tokenizer(folder) else {}
+        if config.get("model_type") != "siglip":
             raise ShowtellError(
                 f"{model}: decode.rerank needs a SigLIP extractor with its tokenizer and `summary: "
                 f"true`, which '{identity.name}' is not. Set decode.rerank to 0."

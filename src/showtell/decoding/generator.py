@@ -80,7 +80,8 @@ class CaptionGenerator:
         self.nets = [for_inference(net, device, precision) for net in nets]
         # Words that training never saw are said only where they are asked for.
         self.banned = [*range(len(folder.vocabulary), len(self.vocabulary))]
-        self.banned += [] if self.settings.allow_unknown else [UNK]
+        if not self.settings.allow_unknown:
+            self.banned.append(UNK)
         self.steps = folder.card.steps(self.settings.steps)
         for net in self.nets:
             check_steps(net, self.steps, f"decode.steps of {folder.path}")
@@ -106,19 +107,19 @@ class CaptionGenerator:
         needed: int = 0,
         first: int = 0,
     ) -> list[Caption]:
-        """`first` is the batch's place in the whole request, by which images get their draws."""
+        """`first` counts the images before this batch, so that each image has its own seed."""
         required = required or [{}] * len(features[0])
         # The search keeps a beam for each subset of an image's constraints.
         beams = self.width(options) * 2 ** max(map(len, required), default=0)
         beams = max(beams, self.settings.consensus)
         captions = []
         for part in self._parts(len(required), beams):
-            arrays = [one[part] for one in features]
+            arrays = [member[part] for member in features]
             wanted = required[part]
             found = self._hypotheses(arrays, options, wanted, needed, first + part.start)
             for group, rows, phrases in zip(found, arrays[0], wanted, strict=True):
                 read = len(rows[: self.nets[0].rows])
-                written = [self._caption(one, read, phrases, needed) for one in group]
+                written = [self._caption(each, read, phrases, needed) for each in group]
                 captions.append(replace(written[0], alternatives=written))
         return captions
 
@@ -146,7 +147,7 @@ class CaptionGenerator:
         found = beam_search(
             Ensemble(self.nets), images, count=count, device=device, selector=selector, **how
         )
-        if any(math.isnan(one.log_prob) for group in found for one in group):
+        if any(math.isnan(each.log_prob) for group in found for each in group):
             raise ShowtellError(
                 f"{self.folder.path} gives NaN. Its weights are damaged, or the features are far "
                 "larger than those that it was trained on."
@@ -192,7 +193,7 @@ class CaptionGenerator:
         required: Sequence[RequiredPhrases],
         needed: int,
     ) -> Iterator[list[list[int]]]:
-        """Each image's candidates, best first. All images get the same draws, so each repeats."""
+        """Each image's candidates, best first. Its draws have a fixed seed, so it is repeatable."""
         assert self.consensus
         count = self.settings.consensus
         summary = self.members[0].card.extractor.has_summary
@@ -207,20 +208,23 @@ class CaptionGenerator:
                 said = sum(says(words, phrases) for phrases in wanted.values())
                 return len(words) < self.steps and said >= min(needed, len(wanted))
 
-            own = [
-                tuple(self.vocabulary.decode(i for i in one.ids if i != EOS))
-                for one in found + samples
-            ]
-            ranked = self.consensus.rank([*filter(allowed, own)], own[len(found) :], near, allowed)
+            searched = [self._words(hypothesis) for hypothesis in found]
+            sampled = [self._words(hypothesis) for hypothesis in samples]
+            candidates = [words for words in searched + sampled if allowed(words)]
+            ranked = self.consensus.rank(candidates, sampled, near, allowed)
             order = [*ranked]
             if self.tower and len(best := order[: self.settings.rerank]) > 1:
                 order = self.consensus.reranked(ranked, self.tower([*map(join, best)]), photo)
             # Those that were cut off or lack a forced word come last, as the search had them.
-            yield [self.with_end(words) for words in dict.fromkeys(order + own[: len(found)])]
+            yield [self.with_end(words) for words in dict.fromkeys(order + searched)]
+
+    def _words(self, hypothesis: Hypothesis) -> Words:
+        return tuple(self.vocabulary.decode(i for i in hypothesis.ids if i != EOS))
 
     def with_end(self, words: Sequence[str]) -> list[int]:
         """As in the search, a caption that fills all its steps has no end token."""
-        return self.vocabulary.encode(words) + [EOS] * (len(words) != self.steps)
+        ids = self.vocabulary.encode(words)
+        return ids if len(words) == self.steps else [*ids, EOS]
 
     def _sampler(
         self, seeds: Sequence[Any], count: int, temperature: float, top_p: float = 1
@@ -238,11 +242,11 @@ class CaptionGenerator:
         found = []
         for part in self._parts(len(captions), 1):
             words = pad_sequence([*map(torch.tensor, captions[part])], True, PAD).to(self.device)
-            arrays = [one[part] for one in features]
+            arrays = [member[part] for member in features]
             found += self._search(
                 arrays, Given(words), beam=1, steps=words.size(1), explain=explain
             )
-        return [one for (one,) in found]
+        return [hypothesis for (hypothesis,) in found]
 
     def _encode(self, phrases: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:
         encoded = (tuple(self.vocabulary.encode(phrase)) for phrase in phrases)
@@ -270,5 +274,5 @@ class CaptionGenerator:
 def with_boxes(caption: Caption, boxes: np.ndarray) -> Caption:
     if caption.attention is None:
         return caption
-    others = [with_boxes(one, boxes) for one in caption.alternatives]
+    others = [with_boxes(other, boxes) for other in caption.alternatives]
     return replace(caption, boxes=boxes[: caption.attention.shape[1]], alternatives=others)

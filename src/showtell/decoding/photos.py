@@ -37,7 +37,7 @@ class PhotoCaptioner:
         self.folder = folder
         self._device = device
         self._precision = precision
-        if folder.classes and not any(one.card.settings.source for one in folder.networks()):
+        if folder.classes and not any(net.card.settings.source for net in folder.networks()):
             raise ShowtellError(f"{folder.path} has a built-in network. Leave out `network`.")
         self.generator = CaptionGenerator(folder, device, precision)
         for warning in self.generator.warnings:
@@ -47,13 +47,18 @@ class PhotoCaptioner:
     @cached_property
     def _identities(self) -> list[ExtractorId]:
         """Each member's extractor, and last the detector of the model's constraints, if any."""
-        detector = self.folder.card.detector
-        return [m.card.extractor for m in self.generator.members] + [detector] * bool(detector.name)
+        identities = [member.card.extractor for member in self.generator.members]
+        if self.folder.card.detector.name:
+            identities.append(self.folder.card.detector)
+        return identities
 
     @cached_property
     def _extractors(self) -> dict[str, Grid | Detector]:
-        distinct = {identity.key: identity for identity in self._identities}.items()
-        return {key: open_extractor(one, self._device, self.folder.path) for key, one in distinct}
+        distinct = {identity.key: identity for identity in self._identities}
+        return {
+            key: open_extractor(identity, self._device, self.folder.path)
+            for key, identity in distinct.items()
+        }
 
     def _learn(self, words: Iterable[str]) -> None:
         """With frozen word vectors, make room for words that training never saw."""
@@ -117,7 +122,7 @@ class PhotoCaptioner:
             places = [i for i in range(len(errors)) for _ in range(next(repeats))]
             features = [[arrays[i] for i in places] for arrays in self._features(rows)]
             found += self.generator.follow(features, [*islice(captions, len(places))])
-        return [one.log_prob for one in found]
+        return [hypothesis.log_prob for hypothesis in found]
 
     def _encoded(self, texts: Sequence[str]) -> list[list[int]]:
         vocabulary = self.folder.vocabulary
@@ -143,7 +148,7 @@ class PhotoCaptioner:
         return encoded
 
     def _features(self, rows: list[list[Rows]]) -> Features:
-        return [[r["features"] for r in one] for one in rows[: len(self.generator.nets)]]
+        return [[r["features"] for r in member] for member in rows[: len(self.generator.nets)]]
 
     def _extracted(
         self, photos: Iterable[Photo]
@@ -159,7 +164,10 @@ class PhotoCaptioner:
             return {key: extractor.prepare(image) for key, extractor in extractors.items()}
 
         for batch in batched(prefetched(prepare, photos, threads=2, ahead=8), BATCH):
-            good = [one for one in batch if not isinstance(one, ShowtellError)]
-            rows = {key: extract([one[key] for one in good]) for key, extract in extractors.items()}
-            errors = [one if isinstance(one, ShowtellError) else None for one in batch]
+            errors = [item if isinstance(item, ShowtellError) else None for item in batch]
+            good = [item for item in batch if not isinstance(item, ShowtellError)]
+            rows = {
+                key: extract([prepared[key] for prepared in good])
+                for key, extract in extractors.items()
+            }
             yield errors, [rows[identity.key] for identity in self._identities]

@@ -24,7 +24,7 @@ def caption_stored(
     device: torch.device,
     explain: bool = False,
 ) -> tuple[Style, list[Caption], dict[str, float], list[str]]:
-    """From one store for all the model's networks, or one each.
+    """Caption these images. `stores` has one store for each network, or one for them all.
 
     Also says how to draw attention, what an image cost, and what to warn of.
     """
@@ -35,7 +35,8 @@ def caption_stored(
         network.check_features(store.extractor, store.width)
     rule = settings.constraints if detections else None
     required = {n: detected_phrases(detections.rows(n), rule) for n in names if rule and detections}
-    wanted = sorted({w for one in required.values() for ps in one.values() for p in ps for w in p})
+    forms = [form for phrases in required.values() for name in phrases for form in phrases[name]]
+    wanted = sorted({word for form in forms for word in form})
     generator = CaptionGenerator(folder, device, settings.precision, wanted)
     torch.manual_seed(folder.card.settings.seed)  # hard attention may sample
 

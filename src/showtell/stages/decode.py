@@ -56,7 +56,7 @@ def run(
         facts={"device": describe(claimed), "torch": torch.__version__},
         style=style,
         warnings=warnings
-        + [warning for one, store in pairs for warning in one.card.unread_rows(store)],
+        + [warning for network, store in pairs for warning in network.card.unread_rows(store)],
         cost=with_extraction(cost, dataset, {store.rows_key for store in stores}),
         skipped_in_any_split=about["skipped_in_any_split"],
         training_copies=images.training_copies(stores),

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -160,6 +161,25 @@ def test_a_model_labels_the_photos_that_another_learns_from(folder):
 
     folder.set(models={"chat": {"prompt": "red"}})
     assert {"generate", "train"} < {*build(dataset="taught")}
+
+
+def test_a_student_learns_no_ending_where_its_teacher_was_cut_off(folder, monkeypatch, logs):
+    answers = cycle([("A red square.", True), ("A red  square and a", False)])
+    monkeypatch.setattr(
+        ReadyMadeCaptioner, "__call__", lambda _, photos, seed: [next(answers) for _ in photos]
+    )
+    archive = {"images": str(PHOTOS), "shards": 1}
+    taught = archive | {"captions": "reports/archive_chat/predictions.json", "metrics": "bleu"}
+    folder.set(
+        datasets={"archive": archive, "taught": taught}, models={"tiny": {"train": {"epochs": 1}}}
+    )
+    build(dataset="taught")
+    (tokens,) = Path("work/taught/tokens").glob("[!.]*.json")
+    corpus = folder.read(tokens)
+    learnt = {" ".join(corpus["words"][i] for i in ids) for (ids,) in corpus["captions"]}
+    assert learnt == {"a red square <eos>", "a red square and a"}
+    assert "cut off in 20 of them" in logs.text
+    assert "cut off in 20 of them" in " ".join(folder.read("reports/taught_tiny.json")["warnings"])
 
 
 def test_labels_follow_their_photos_where_ids_look_like_other_names(folder):

@@ -3,6 +3,7 @@
 import filecmp
 import hashlib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -49,6 +50,7 @@ class Manifest:
     unnamed: int  # photos that the caption files do not name
     dealt: Sequence[str]  # the splits that nothing states, with the train that they are taken from
     kept_together: str  # the heading of the items' groups
+    cut_off: set[str]  # captions that the model which wrote them could not finish
     training_copies: list[str] = field(default_factory=list)  # in train, but not trained on
     cut_groups: list[str] = field(default_factory=list)  # by the given splits
 
@@ -77,6 +79,10 @@ class Manifest:
         """The items without the training copies."""
         copies = set(self.training_copies)
         return [item for item in self.items if item.name not in copies]
+
+    def cut_off_captions(self) -> list[str]:
+        """Those of the usable items, each as often as it occurs."""
+        return [text for item in self.usable() for text in item.captions if text in self.cut_off]
 
     def sizes(self) -> dict[str, int]:
         counts = Counter(item.split for item in self.items)
@@ -116,6 +122,8 @@ class Manifest:
         for item in self.items:
             item.split = splits[item.name]
         self.records.warnings += self._notes_on_separation()
+        if unfinished := self.cut_off_captions():
+            self.records.warnings.append(cut_off_warning(len(unfinished)))
 
     def _notes_on_separation(self) -> Iterator[str]:
         if self.cut_groups:
@@ -142,6 +150,7 @@ class Manifest:
             "kept_together": self.kept_together,
             "training_copies": self.training_copies,
             "cut_groups": self.cut_groups,
+            "cut_off": self.cut_off_captions(),
         }
         return {"images": images, "left_out": self.left_out} | {k: v for k, v in notes.items() if v}
 
@@ -211,6 +220,7 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
         unnamed=len(unnamed),
         dealt=dealt,
         kept_together=kept_together,
+        cut_off=_cut_off(records, sources.captions),
     )
 
 
@@ -248,15 +258,38 @@ def _check_ids(items: list[Item], problems: list[str]) -> None:
             problems.append(f"{item.name} and {owner} have the same id, {item.id}")
 
 
+def _predicted_rows(files: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Where caption files are our models' predictions, the details of each caption."""
+    for file in filter(labeller, files):
+        if (details := Path(file).expanduser().with_name("details") / "test.json").exists():
+            yield from read_json(details)["captions"]
+
+
+def _cut_off(records: Records, files: Sequence[str]) -> set[str]:
+    """Compared by their letters, since reading a caption may change its spaces and marks."""
+
+    def letters(text: str) -> str:
+        return "".join(filter(str.isalnum, unicodedata.normalize("NFC", text)))
+
+    unfinished = {letters(row["caption"]) for row in _predicted_rows(files) if not row["ended"]}
+    if not unfinished:
+        return set()
+    return {text for _, text, _ in records.captions if text and letters(text) in unfinished}
+
+
+def cut_off_warning(count: int) -> str:
+    return (
+        f"The model that wrote the data set's captions was cut off in {count} of them. Training "
+        "takes their words, but no ending from them. Give that model more `decode.steps`."
+    )
+
+
 def _name_predicted_images(records: Records, files: Sequence[str]) -> None:
     """Where the captions are one of our models' predictions, call the images by their names.
 
     Predictions hold ids, which may look like other photos' names. Their details hold both.
     """
-    names: dict[str, str] = {}
-    for file in filter(labeller, files):
-        if (details := Path(file).expanduser().with_name("details") / "test.json").exists():
-            names |= {str(row["id"]): row["name"] for row in read_json(details)["captions"]}
+    names = {str(row["id"]): row["name"] for row in _predicted_rows(files)}
     if names:
         records.images = {names.get(image, image): e for image, e in records.images.items()}
         records.captions = [

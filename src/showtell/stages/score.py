@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from showtell import __version__
+from showtell.datasets.manifest import cut_off_warning
 from showtell.datasets.objects import Objects
 from showtell.datasets.separation import copies_warning, cut_groups_warning
 from showtell.errors import refuse, some
@@ -76,6 +77,7 @@ def run(
         _note_judge(report, judge)
     _note_labellers(report, "references", references_by)
     _note_labellers(report, "training captions", folder.card.labelled_by if folder else training_by)
+    _note_cut_off_labels(report, {captions, training_captions or captions})
     if whole := manifest.get("limited_from"):
         report["warnings"].append(f"A rehearsal, on {len(by_name)} of the set's {whole} images.")
     if domains := scores.by_domain([item["domain"] for item in items]):
@@ -172,6 +174,14 @@ def _note_labellers(report: Json, what: str, models: Sequence[str]) -> None:
     if models:
         report["provenance"].setdefault("model_labelled", {})[what.replace(" ", "_")] = models
         report["warnings"].append(f"The {what} are model-labelled, by {some(models)}.")
+
+
+def _note_cut_off_labels(report: Json, manifests: set[Path]) -> None:
+    if "model_labelled" not in report["provenance"]:
+        return
+    if count := sum(len(read_json(path).get("cut_off", [])) for path in manifests):
+        report["diagnostics"]["labels_cut_off"] = count
+        report["warnings"].append(cut_off_warning(count))
 
 
 def _model_warnings(dataset: str, folder: ModelFolder | None) -> list[str]:

@@ -22,7 +22,8 @@ def run(
     dataset: str, text: Text, language: str, origin: str | None, captions: Path, out: Path
 ) -> None:
     """`origin` is the model folder that is being fine-tuned, whose words keep their numbers."""
-    items = read_json(captions)["images"]
+    manifest = read_json(captions)
+    items = manifest["images"]
     stated = language
     language = training_language(items, stated)
     if language != stated:
@@ -40,8 +41,11 @@ def run(
     if origin:
         vocabulary = Vocabulary([*ModelFolder.open(origin).vocabulary.words, *vocabulary.words])
 
+    unfinished = {tuple(words) for words in tokenize(manifest.get("cut_off", []), language)}
+
     def encode(words: list[str]) -> list[int]:
-        if len(words) > longest:  # an end token here would teach breaking off
+        # After a caption that we or its teacher cut off, an end token would teach breaking off.
+        if len(words) > longest or tuple(words) in unfinished:
             return vocabulary.encode(words[:longest])
         return [*vocabulary.encode(words), EOS]
 

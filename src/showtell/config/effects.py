@@ -40,7 +40,7 @@ def _unread_by_training(model: Model, on_grid: bool) -> Unread:
         if model.weights:
             return dict.fromkeys(keys, "a model with `weights:` only decodes")
         return dict.fromkeys([*keys, "extractor"], "an ensemble's members have their own settings")
-    unread = {}
+    unread: Unread = {}
     if model.init_from:
         reason = f"`init_from:` keeps the network and the word vectors of {model.init_from}"
         unread |= dict.fromkeys(["network", "word_vectors"], reason)
@@ -56,7 +56,7 @@ def _unread_by_training(model: Model, on_grid: bool) -> Unread:
 
 
 def unread_by_extractor(extractor: Extractor) -> Unread:
-    unread = {}
+    unread: Unread = {}
     if not extractor.backbone:
         unread |= dict.fromkeys(["crop", "grid", "summary"], "it is for a `backbone:`")
     if not extractor.detector:

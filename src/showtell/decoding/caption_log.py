@@ -71,18 +71,7 @@ class CaptionLog:
         except OSError:
             return False  # captioning it will say why
         rows = [row for row in self._named(photo) if self._is_of(row, now)]
-        current = []
-        outdated = []
-        spared = []
-        for row in rows:
-            stamp = row.stamp or Stamp()
-            is_current = stamp.how == now.how and stamp.content == now.content
-            if row.is_as_written:
-                (current if is_current else outdated).append(row)
-            elif self._overwrite or row is self._doubtful:
-                outdated.append(row)
-            else:
-                (current if is_current else spared).append(row)
+        current, outdated, spared = self._sorted(rows, now)
         self._spared += spared
         for row in current:
             self._note_move(row, now)
@@ -134,6 +123,23 @@ class CaptionLog:
         is_open = contents.rows and not (contents.ends_in_line_end or contents.cut_off)
         if is_open and not contents.rows[-1].stamp and not self._overwrite:
             self._doubtful = contents.rows[-1]
+
+    def _sorted(self, rows: list[Row], now: Stamp) -> tuple[list[Row], list[Row], list[Row]]:
+        """A photo's rows that still hold, those to replace, and outdated ones that must stay."""
+        current = []
+        outdated = []
+        spared = []
+        for row in rows:
+            stamp = row.stamp or Stamp()
+            holds = stamp.how == now.how and stamp.content == now.content
+            is_protected = not (row.is_as_written or self._overwrite or row is self._doubtful)
+            if holds and (row.is_as_written or is_protected):
+                current.append(row)
+            elif is_protected:
+                spared.append(row)
+            else:
+                outdated.append(row)
+        return current, outdated, spared
 
     def _named(self, photo: str) -> list[Row]:
         names = dict.fromkeys([photo, os.path.abspath(photo)])

@@ -123,7 +123,7 @@ class RowFile:
             is_open = number == len(lines) and not ends_in_line_end
             if is_open and self._is_cut_off(row_text, fields):
                 cut_off = row_text
-            elif _has_image_and_caption(fields):
+            elif fields and _has_image_and_caption(fields):
                 rows.append(Row(row_text, fields, Stamp.parse(fields.get("stamp"))))
             else:
                 raise self._refusal(f"line {number} does not have the fields {', '.join(FIELDS)}")

@@ -23,7 +23,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/snakemake --cores $(CORES) --quiet rules host
+	$(BIN)/snakemake --cores $(CORES)
 	@$(BIN)/showtell show reports/demo_m2-small.json reports/demo_soft-small.json
 
 test: install

@@ -21,7 +21,10 @@ import pytest
 import torch
 import yaml
 
-from showtell.cache.records import Record, Work
+from showtell.cache.calls import Call
+from showtell.cache.forcing import end_forcing, start_forcing
+from showtell.cache.records import Record
+from showtell.cache.work import Work
 from showtell.commands.stage import run_stage
 from showtell.config.catalog import Catalog
 from showtell.config.layers import merge
@@ -33,6 +36,7 @@ from showtell.model_folder.weights import new_net, serialize
 from showtell.nets.build import build_net
 from showtell.nets.protocol import Images
 from showtell.planning.plan import Plan
+from showtell.planning.sources import forget_scans
 from showtell.vision.identity import ExtractorId
 from showtell.vision.store import write_store
 
@@ -120,23 +124,19 @@ def work(out="out"):
 
 def build(rule="score", force=(), **wildcards):
     """What Snakemake does for one target, but in this process. Returns the rules that ran."""
-    plan, calls = Plan(Catalog.here({}), lambda job: job.rule in force), {}
-
-    def visit(job):
-        if job.out not in calls and (needed := plan.needs(job)) is not None:
-            for one in needed:
-                visit(one)
-            calls[job.out] = job, json.loads(json.dumps(plan.call(job)))
-
+    plan = Plan(Catalog.here(), lambda job: job.rule in force)
     default = {"extractor": "tiny"} if rule == "store" else {"model": "tiny"}
     default = {"comparison": "scenes"} if rule == "compare" else default | {"dataset": "scenes"}
-    wildcards = default | wildcards
-    visit(plan.job(rule, {key: value for key, value in wildcards.items() if value}))
-    plan.cache.start_forcing([*plan.jobs.values()])
-    for job, call in calls.values():
-        run_stage(job.stage, call, 1)
-    plan.cache.end_forcing([*plan.jobs.values()])
-    return [job.rule for job, _ in calls.values()]
+    wildcards = {key: value for key, value in (default | wildcards).items() if value}
+    due = list(plan.due(plan.job(rule, wildcards), {}).values())
+    for job in due:
+        plan.call(job).write(job.rule, job.out)
+    start_forcing([job for job in due if plan.cache.is_forced(job)])
+    for job in due:
+        forget_scans()  # as in a process of its own
+        run_stage(Call.read(job.rule, job.out), 1)
+    end_forcing(list(plan.jobs.values()))
+    return [job.rule for job in due]
 
 
 def unpack_release(path, fixture="format-1"):

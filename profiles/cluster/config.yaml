@@ -18,3 +18,4 @@ latency-wait: 60
 rerun-incomplete: true
 nolock: true
 scheduler: greedy
+logger: showtell

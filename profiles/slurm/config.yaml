@@ -4,17 +4,10 @@ executor: slurm
 jobs: 64
 local-cores: 2
 
-# The one place for your account and partitions: remove the "# " before the lines that you need.
+# For an account or partitions of your own, remove the "# " before the lines that you need.
 # default-resources:
 #   slurm_account: my-project
-#   slurm_partition: batch
-# set-resources:
-#   extract_grid: &gpu {slurm_partition: gpu}
-#   extract_regions: *gpu
-#   detect: *gpu
-#   train: *gpu
-#   scst: *gpu
-#   decode: *gpu
+# slurm-partition-config: profiles/slurm/partitions.yaml
 
 retries: 50              # at most, and only of a job that saved work or was pre-empted
 slurm-no-requeue: true   # a requeue beside a retry would start one job twice
@@ -23,3 +16,4 @@ latency-wait: 60
 rerun-incomplete: true
 nolock: true
 scheduler: greedy
+logger: showtell

@@ -1,19 +1,196 @@
-# From model folders to captions, scores and pages.
+# From captions to scores, pages and comparisons. `snakemake --report` gathers those marked `report`.
 
-define("decode", "Caption a split.",
-       mem_mb=(4000, 10), runtime=(15, 0.5), threads=need.heavy)
-define("checkpoint", "Fetch a ready-made model or a judge, and check its kind.",
-       mem_mb=2000, priority=3, local=True)
-define("generate", "Caption a shard of a split with a ready-made model.",
-       mem_mb=16000, runtime=(15, 30), threads=need.heavy)
-define("outside", "Read and check another system's captions.", mem_mb=(1500, 20), priority=3)
-define("evidence", "Check what clipscore, chair and `groups:` will read of a split.",
-       mem_mb=(3000, 20), priority=3)
-define("predictions", "Write the test captions in COCO's results format.", local=True)
-define("spice_jars", "Fetch the jars that SPICE needs.", local=True)
-scoring = dict(mem_mb=(6000, 30), runtime=need.scoring_minutes, threads=need.heavy)
-define("score", "Score the test split.", **scoring)
-define("score_val", "Score the validation split.", **scoring)
-define("page", "Show one model's scores, curves and attention.", mem_mb=(3000, 10))
-define("curves", "Draw the training curves as a PDF.", local=True)
-define("compare", "Set the models under `compare:` side by side.", mem_mb=(2000, 10))
+job = JobsOf(pipeline, "score")
+
+
+rule score:
+    """Score the test split."""
+    input:
+        decoded=job.output_of("decode"),
+        references=job.output_of("captions"),
+        model=job.output_of("model"),
+        evidence=job.output_of("evidence"),
+        photos=job.output_of("photos"),  # for clipscore
+        jars=job.output_of("spice_jars"),
+        predictions=job.output_of("predictions"),
+        stale=job.what_changed,
+    output:
+        scores=report(
+            update("reports/{dataset}_{model}.json"),
+            category="Scores",
+            labels={"data set": "{dataset}", "model": "{model}"},
+        ),
+        per_image=update("reports/{dataset}_{model}/per_image.json"),
+        counts=update("reports/{dataset}_{model}/details/counts.npz"),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/score/{model}.log",
+    benchmark:
+        "logs/{dataset}/score/{model}.tsv"
+    threads: job.many_threads
+    resources:
+        mem_mb=job.megabytes(6000, per_1000_images=30),
+        runtime=job.scoring_minutes,
+        gpu=job.gpus,
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage score --out {output.scores:q}"
+        " --log {log:q} --threads {threads}"
+
+
+job = JobsOf(pipeline, "score_val")
+
+
+rule score_val:
+    """Score the validation split."""
+    input:
+        decoded=job.output_of("decode"),
+        references=job.output_of("captions"),
+        model=job.output_of("model"),
+        evidence=job.output_of("evidence"),
+        photos=job.output_of("photos"),  # for clipscore
+        jars=job.output_of("spice_jars"),
+        stale=job.what_changed,
+    output:
+        scores=report(
+            update("reports/{dataset}_{model}/val.json"),
+            category="Validation scores",
+            labels={"data set": "{dataset}", "model": "{model}"},
+        ),
+        counts=update("reports/{dataset}_{model}/details/val-counts.npz"),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/score_val/{model}.log",
+    benchmark:
+        "logs/{dataset}/score_val/{model}.tsv"
+    threads: job.many_threads
+    resources:
+        mem_mb=job.megabytes(6000, per_1000_images=30),
+        runtime=job.scoring_minutes,
+        gpu=job.gpus,
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage score_val --out {output.scores:q}"
+        " --log {log:q} --threads {threads}"
+
+
+job = JobsOf(pipeline, "page")
+
+
+rule page:
+    """Show one model's scores, curves and attention."""
+    input:
+        scores=job.output_of("score"),
+        decoded=job.output_of("decode"),
+        model=job.output_of("model"),
+        captions=job.output_of("captions"),
+        photos=job.output_of("photos"),
+        stale=job.what_changed,
+    output:
+        page=report(
+            update("reports/{dataset}_{model}.html"),
+            category="Models",
+            labels={"data set": "{dataset}", "model": "{model}"},
+        ),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/page/{model}.log",
+    threads: job.one_thread
+    resources:
+        mem_mb=job.megabytes(3000, per_1000_images=10),
+        runtime=job.minutes(30),
+        gpu=job.gpus,
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage page --out {output.page:q}"
+        " --log {log:q} --threads {threads}"
+
+
+job = JobsOf(pipeline, "curves")
+
+
+rule curves:
+    """Draw the training curves as a PDF."""
+    input:
+        model=job.output_of("model"),
+        stale=job.what_changed,
+    output:
+        figure=report(
+            update("reports/{dataset}_{model}/curves.pdf"),
+            category="Training curves",
+            labels={"data set": "{dataset}", "model": "{model}"},
+        ),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/curves/{model}.log",
+    threads: job.one_thread
+    resources:
+        mem_mb=job.megabytes(1000),
+    localrule: True
+    retries: 0
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage curves --out {output.figure:q}"
+        " --log {log:q} --threads {threads}"
+
+
+job = JobsOf(pipeline, "compare")
+
+
+rule compare:
+    """Set the models under `compare:` side by side."""
+    input:
+        scores=job.output_of("score", "score_val"),
+        decoded=job.output_of("decode"),
+        pages=job.output_of("page"),
+        captions=job.output_of("captions"),
+        photos=job.output_of("photos"),
+        stale=job.what_changed,
+    output:
+        page=report(
+            update("reports/{comparison}.html"),
+            category="Comparisons",
+            labels={"comparison": "{comparison}", "form": "page"},
+        ),
+        table=report(
+            update("reports/{comparison}.csv"),
+            category="Comparisons",
+            labels={"comparison": "{comparison}", "form": "CSV"},
+        ),
+        latex=report(
+            update("reports/{comparison}.tex"),
+            category="Comparisons",
+            labels={"comparison": "{comparison}", "form": "LaTeX"},
+        ),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/compare/{comparison}.log",
+    threads: job.one_thread
+    resources:
+        mem_mb=job.megabytes(2000, per_1000_images=10),
+        runtime=job.minutes(30),
+        gpu=job.gpus,
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage compare --out {output.page:q}"
+        " --log {log:q} --threads {threads}"

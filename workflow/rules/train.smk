@@ -1,18 +1,173 @@
-# From captions and features to model folders. Runs live under work/saved and are linked from there.
+# From captions and features to model folders. A {key} is a digest of the settings behind a job, so
+# models that differ only later share it. Runs are saved under work/saved, and linked from there.
 
-define("word_vectors", "Fetch pretrained word vectors.", priority=3, local=True)
-define("tokens", "Tokenise the captions, build the vocabulary, and bucket by length.",
-       mem_mb=(1500, 20), runtime=(15, 0.1), priority=1)
-define("same_words", "Check, before they train, that an ensemble's members share their words.",
-       mem_mb=(1000, 10), priority=1)
-define("same_features", "Check, before extraction, that a given model reads these features.",
-       priority=3, local=True)
-define("check_network", "Check a network of the user's own, before the long work.",
-       mem_mb=3000, priority=3)
-define("train", "Train with cross-entropy, or by hard attention's rule.",
-       mem_mb=(5000, 20), runtime=(15, 10), threads=need.heavy)
-define("scst", "Go on with self-critical training.",
-       mem_mb=(5000, 24), runtime=(15, 20), threads=need.heavy)
-define("neighbours", "Index the training photos and their captions, for a consensus.",
-       mem_mb=(1500, 20), runtime=(15, 0.5))
-define("model", "Publish the weights with their vocabulary and settings.", local=True)
+job = JobsOf(pipeline, "tokens")
+
+
+rule tokens:
+    """Tokenise the captions, build the vocabulary, and bucket by length."""
+    input:
+        captions=job.output_of("captions"),
+        init_from=job.files_in("init_from"),  # whose vocabulary is kept
+        stale=job.what_changed,
+    output:
+        tokens=update("work/{dataset}/tokens/{key}.json"),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/tokens/{key}.log",
+    threads: job.one_thread
+    resources:
+        mem_mb=job.megabytes(1500, per_1000_images=20),
+        runtime=job.minutes(15, per_1000_images=0.1),
+        gpu=job.gpus,
+    priority: 1
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage tokens --out {output.tokens:q}"
+        " --log {log:q} --threads {threads}"
+
+
+job = JobsOf(pipeline, "train")
+
+
+rule train:
+    """Train with cross-entropy, or by hard attention's rule.
+
+    It runs again when it is forced; when the content of the captions, the photos, the extractor's
+    weights or another input has changed; or with a change to the model's `extractor`, `seed`,
+    `network`, `word_vectors`, `text`, `train` or `init_from`, or to `decode.length_penalty`, which
+    validation reads. If what changed is in neither the training nor the validation split, it finds
+    its saved run and ends at once.
+    """
+    input:
+        tokens=job.output_of("tokens"),
+        features=job.output_of("store"),
+        word_vectors=job.output_of("word_vectors"),
+        init_from=job.files_in("init_from"),
+        network=job.files_in("network.source"),  # if the network is the user's own
+        passed=job.output_of("check_network", "same_features"),
+        checks=job.checks,
+        stale=job.what_changed,
+    output:
+        run=update(directory("work/{dataset}/xe/{key}-seed{seed}")),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/train/{key}.{seed}.log",
+    benchmark:
+        "logs/{dataset}/train/{key}.{seed}.tsv"
+    threads: job.many_threads
+    resources:
+        mem_mb=job.megabytes(5000, per_1000_images=20),
+        runtime=job.minutes(15, per_1000_images=10),
+        gpu=job.gpus,
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage train --out {output.run:q}"
+        " --log {log:q} --threads {threads}"
+
+
+job = JobsOf(pipeline, "scst")
+
+
+rule scst:
+    """Go on with self-critical training.
+
+    It runs again after `train`, and with a change to the model's `scst`.
+    """
+    input:
+        start=job.output_of("train"),
+        tokens=job.output_of("tokens"),
+        features=job.output_of("store"),
+        network=job.files_in("network.source"),  # if the network is the user's own
+        checks=job.checks,
+        stale=job.what_changed,
+    output:
+        run=update(directory("work/{dataset}/scst/{key}-seed{seed}")),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/scst/{key}.{seed}.log",
+    benchmark:
+        "logs/{dataset}/scst/{key}.{seed}.tsv"
+    threads: job.many_threads
+    resources:
+        mem_mb=job.megabytes(5000, per_1000_images=24),
+        runtime=job.minutes(15, per_1000_images=20),
+        gpu=job.gpus,
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage scst --out {output.run:q}"
+        " --log {log:q} --threads {threads}"
+
+
+job = JobsOf(pipeline, "neighbours")
+
+
+rule neighbours:
+    """Index the training photos and their captions, for a consensus or `nearest`."""
+    input:
+        captions=job.output_of("captions"),
+        features=job.output_of("store"),
+        stale=job.what_changed,
+    output:
+        neighbours=update(directory("work/{dataset}/neighbours/{key}")),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/neighbours/{key}.log",
+    threads: job.one_thread
+    resources:
+        mem_mb=job.megabytes(1500, per_1000_images=20),
+        runtime=job.minutes(15, per_1000_images=0.5),
+        gpu=job.gpus,
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage neighbours --out {output.neighbours:q}"
+        " --log {log:q} --threads {threads}"
+
+
+job = JobsOf(pipeline, "model")
+
+
+rule model:
+    """Publish the weights with their vocabulary and settings."""
+    input:
+        trained=job.output_of("train", "scst"),
+        members=job.output_of("model"),  # of an ensemble
+        given_model=job.files_in("weights"),
+        neighbours=job.output_of("neighbours"),
+        detector=job.output_of("weights"),  # for constraints
+        passed=job.output_of("same_words", "same_features"),
+        stale=job.what_changed,
+    output:
+        folder=update(directory("models/{dataset}_{model}")),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/model/{model}.log",
+    threads: job.one_thread
+    resources:
+        mem_mb=job.megabytes(1000),
+    localrule: True
+    retries: 0
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage model --out {output.folder:q}"
+        " --log {log:q} --threads {threads}"

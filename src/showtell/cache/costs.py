@@ -12,14 +12,14 @@ def parameters(*modules: Any) -> int:
 
 
 def note_extraction(rows: Path, weights: int, seconds: float, photos: int) -> None:
-    """Beside the rows. The largest job knows best."""
+    """Keep the cost beside the rows. The job with the most photos has measured it best."""
     file = rows / "cost.json"
     if not file.exists() or read_json(file)["photos"] <= photos:
         write_json(file, {"parameters": weights, "seconds": seconds / photos, "photos": photos})
 
 
 def with_extraction(cost: dict[str, Any], dataset: str, rows_keys: set[Any]) -> dict[str, Any]:
-    """Imported features, and those whose work was deleted, leave it a cost from the features."""
+    """Add what extraction cost. That is not known of imported features, or once work/ is gone."""
     files = [saved("rows", dataset, str(key)) / "cost.json" for key in rows_keys]
     if not all(file.exists() for file in files):
         return cost | {"from": "features"}

@@ -11,22 +11,26 @@ from showtell.io.files import PACKAGE, digest, file_digest
 
 
 def file_digests(paths: Iterable[str | Path], memo: object) -> list[str | None]:
-    """Remembered in the working folder. None for a file that cannot be read."""
-    return [one and one[:32] for one in remembered_digests(paths, MEMO / f"{digest(memo)}.json")]
+    """None for a file that cannot be read. They are remembered under the name `memo`."""
+    digests = remembered_digests(paths, MEMO / f"{digest(memo)}.json")
+    return [whole[:32] if whole else None for whole in digests]
 
 
 def output_digest(path: Path) -> str | None:
-    """Of a job's file or model folder. A store can be huge, and so holds a digest of itself."""
-    if path.suffix == ".h5":
+    """Of a job's file or model folder; None if it is not there."""
+    if not path.exists():
+        return None
+    if path.suffix == ".h5":  # a store can be huge, so it holds a digest of itself
         import h5py
 
         with suppress(OSError), h5py.File(path, "r", locking=False) as store:
             return store.attrs.get("content")
-    inside = [f for f in path.rglob("*") if f.suffix in (".json", ".safetensors")]
+    inside = [file for file in path.rglob("*") if file.suffix in (".json", ".safetensors")]
     files = sorted(file for file in inside if file.name != RECORD) or [path]
-    return digest(file_digests(files, str(path))) if path.exists() else None
+    return digest(file_digests(files, str(path)))
 
 
 @cache
 def code_digest() -> str:
+    """Of showtell's own source."""
     return digest([file_digest(path) for path in sorted(PACKAGE.rglob("*.py"))])

@@ -1,54 +1,74 @@
-"""A job, and whether its outputs are still right. No other module answers that."""
+"""A job: one run of one rule, with all that it reads."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from showtell.cache.digests import code_digest, output_digest
-from showtell.cache.keys import job_key
+from showtell.cache.keys import job_key, non_defaults
 from showtell.cache.paths import patterns
-from showtell.cache.records import Record, force_file, pending_force
-from showtell.io.files import read_json, write_json
+from showtell.io.files import digest
 
-Source = Sequence[Any]  # a function of planning/sources.py by name, then its arguments
+# What a rule's `settings` argument is called in config/config.yaml, where that is not plain.
+_SECTIONS = {"scst": "scst", "weights": "extractor", "check_network": "network"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Something that jobs read and none of them makes, such as the user's captions."""
+
+    about: str  # completes "… changed"
+    reader: str  # a name in READERS of planning/sources.py
+    arguments: list[Any]
 
 
 @dataclass(eq=False)
 class Job:
-    """Its wildcards, settings, options, inputs and outputs are its stage's arguments, by name."""
+    """Its stage gets the wildcards, settings, inputs, options and outputs as arguments, by name."""
 
     rule: str
     stage: str  # a module of stages/, and its function unless that is `run`
     wildcards: dict[str, Any]
+
+    # What its result depends on.
     settings: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, "Job | list[Job] | None"] = field(default_factory=dict)
-    sources: dict[str, Source] = field(default_factory=dict)  # what no job of ours makes
+    sources: dict[str, Source] = field(default_factory=dict)  # by the label that records use
+
+    # Where the sources are. They may move without outdating anything.
+    files: dict[str, list[str]] = field(default_factory=dict)  # by the setting that names them
+    origins: list[Path] = field(default_factory=list)  # those of the files that we build
+    places: Source | None = None  # for a job whose output lists paths, and so must follow a move
+
     options: dict[str, Any] = field(default_factory=dict)  # do not change its result
     after: list["Job"] = field(default_factory=list)  # must come first, but are not read
-    origins: list["Job"] = field(default_factory=list)  # build models that are its sources
-    fills_folder: bool = False  # x.json stands for the folder x beside it
-    always: bool = False  # never fresh, because it lists paths, which may move
-    check: Callable[[], object] = object  # refuses, before any job runs, what could not work
+    checks: list[Callable[[], object]] = field(default_factory=list)  # run while planning
+    fills_folder: bool = False  # its output x.json stands for the folder x beside it
 
     @cached_property
     def reads(self) -> list["Job"]:
-        groups = (one if isinstance(one, list) else [one] for one in self.inputs.values())
-        return [job for group in groups for job in group if job]
+        """Its inputs as one list."""
+        jobs: list[Job] = []
+        for value in self.inputs.values():
+            if isinstance(value, list):
+                jobs += value
+            elif value:
+                jobs.append(value)
+        return jobs
 
     @cached_property
     def upstream(self) -> list["Job"]:
         """Itself, and every job that leads to it."""
-        return [self, *dict.fromkeys(job for read in self.reads for job in read.upstream)]
+        earlier = (job for read in self.reads for job in read.upstream)
+        return [self, *dict.fromkeys(earlier)]
 
     @cached_property
     def key(self) -> str:
         # Shards share a key, so that their number changes nothing that follows.
-        own = {name: str(value) for name, value in self.wildcards.items() if name != "shard"}
-        inputs = [*dict.fromkeys(job.key for job in self.reads)]
-        return job_key(self.stage, {"wildcards": own} | self.settings, inputs)
+        wildcards = {name: str(value) for name, value in self.wildcards.items() if name != "shard"}
+        input_keys = list(dict.fromkeys(job.key for job in self.reads))
+        return job_key(self.stage, {"wildcards": wildcards} | self.settings, input_keys)
 
     @cached_property
     def outputs(self) -> dict[str, Path]:
@@ -59,75 +79,24 @@ class Job:
     def out(self) -> Path:
         return self.outputs["out"]
 
+    def settings_upstream(self) -> dict[str, str]:
+        """A digest of each setting that leads to it, to tell later which one has changed."""
+        values: dict[str, set[str]] = {}
+        for job in self.upstream:
+            for name, value in job._dotted_settings.items():
+                values.setdefault(name, set()).add(value)
+        return {name: digest(sorted(found))[:8] for name, found in values.items()}
 
-class Cache:
-    """The working folder as one command finds it."""
+    @cached_property
+    def _dotted_settings(self) -> dict[str, str]:
+        settings = non_defaults(self.settings)
+        section = settings.pop("settings", {})
+        return dict(_dotted(settings, "")) | dict(_dotted(section, _SECTIONS.get(self.rule, "")))
 
-    def __init__(self, read: Callable[[Source], str | None], asked: Callable[[Job], bool]) -> None:
-        """`asked` says whether the command forces a job."""
-        self._read_source, self._asked = read, asked
-        self._sources: dict[str, str | None] = {}
-        self._record = cache(lambda job: Record.of(job.out))
-        self._pending = cache(lambda job: pending_force(job.key, job.out))
-        self.is_fresh = cache(self._is_fresh)
 
-    def _is_fresh(self, job: Job) -> bool:
-        record = self._record(job)
-        # Some outputs only list what lies in a folder, which must then be there too.
-        listed = [job.out.with_suffix("")] * job.fills_folder
-        listed += [Path(record.claim)] if record.claim and job.out.suffix == ".json" else []
-        return (
-            record.key == job.key
-            and not job.always
-            and all(path.exists() for path in listed)
-            and record.content == [*map(output_digest, job.outputs.values())]
-            and self.is_unchanged_since(record, job)
-        )
-
-    def is_unchanged_since(self, record: Record, job: Job) -> bool:
-        """Whether nothing that leads to a job has changed, or been forced, since this record."""
-        for one in job.upstream:
-            latest = self._record(one)
-            if (
-                any(map(self.is_forced, [one, *one.after]))
-                or self._pending(one)
-                or (latest.key == one.key and latest.forced_at > record.forced_at)
-                or any(model.out.exists() and not self.is_fresh(model) for model in one.origins)
-            ):
-                return False
-        return self.has_same_sources(record, job)
-
-    def has_same_sources(self, record: Record, job: Job) -> bool:
-        """A source that is gone, such as a deleted download, is as the jobs last saw it."""
-        seen = [self._record(j).sources for j in job.upstream if self._record(j).key == j.key]
-        for label, source in (pair for one in job.upstream for pair in one.sources.items()):
-            if label not in self._sources:
-                self._sources[label] = self._read_source(source)
-            now = {self._sources[label] or sources.get(label) for sources in [{}, *seen]}
-            if now - {None, record.sources.get(label)}:
-                return False
-        return True
-
-    def has_weights_of(self, folder: Path, run: Job) -> bool:
-        """Whether a published model can stand in for a training run that has been deleted."""
-        record = Record.of(folder)
-        whole = run.key in record.inputs and record.content == [output_digest(folder)]
-        return whole and self.is_unchanged_since(record, run)
-
-    def is_forced(self, job: Job) -> bool:
-        # Rows are keyed by their photo, so only this makes them follow new crops.
-        return self._asked(job) or any(r.rule == "crop" and self._asked(r) for r in job.reads)
-
-    def start_forcing(self, jobs: list[Job]) -> None:
-        """Note the forced jobs. If a kill left such notes, and no code was edited, they go on."""
-        files = [force_file(job.key, job.out) for job in jobs if self.is_forced(job)]
-        notes = [read_json(file) for file in files if file.exists()]
-        same = len(notes) == len(files) and all(n["code"] == code_digest() for n in notes)
-        note = {"when": time.time_ns(), "code": code_digest()}
-        for file in [] if same else files:
-            write_json(file, note)
-
-    def end_forcing(self, jobs: list[Job]) -> None:
-        for job in {one for asked in jobs for one in asked.upstream}:
-            if not pending_force(job.key, job.out):
-                force_file(job.key, job.out).unlink(missing_ok=True)
+def _dotted(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _dotted(inner, f"{name}.{key}" if name else key)
+    else:
+        yield name, digest(value)

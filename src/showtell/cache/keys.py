@@ -19,7 +19,9 @@ def non_defaults(value: Any) -> Any:
         defaults = {name: field.default for name, field in type(value).model_fields.items()}
         defaults |= FROZEN_DEFAULTS.get(type(value).__name__, {})
         value = {name: setting for name, setting in value if setting != defaults[name]}
-    return {k: non_defaults(v) for k, v in value.items()} if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return {name: non_defaults(setting) for name, setting in value.items()}
+    return value
 
 
 def job_key(stage: str, settings: dict[str, Any], inputs: list[str]) -> str:
@@ -34,4 +36,5 @@ def run_key(stage: str, **read: Any) -> dict[str, Any]:
 
 def revised(name: str, *stages: str) -> str:
     """Crops and rows are keyed by `name`, and by the revisions of the stages that make them."""
-    return name + "".join(f".{one}{REVISIONS[one]}" for one in stages if REVISIONS[one] > 1)
+    raised = [f".{stage}{REVISIONS[stage]}" for stage in stages if REVISIONS[stage] > 1]
+    return name + "".join(raised)

@@ -1,10 +1,13 @@
 """Where each piece of work lies."""
 
 import re
+from functools import cache
 from pathlib import Path
 
-_DETAILS = "reports/{dataset}_{model}/details"  # not under work/, which users may delete
-# Each rule's output. Several models can share a job that is named by its {key}.
+from showtell.config.catalog import NAME
+
+# Each rule's output, for code that runs without Snakemake. A test keeps the rules the same.
+# Several models can share a job that is named by its {key}.
 OUTPUTS = {
     "download": "downloads/{kind}/{owner}/{file}.json",
     "download_photos": "downloads/datasets/{dataset}/each/photos.json",
@@ -32,7 +35,8 @@ OUTPUTS = {
     "outside": "work/{dataset}/outside/{model}/{split}.json",
     "evidence": "work/{dataset}/evidence/{split}.json",
     "model": "models/{dataset}_{model}",
-    "decode": _DETAILS + "/{split}.json",
+    # A report's details are not under work/, because users may delete that.
+    "decode": "reports/{dataset}_{model}/details/{split}.json",
     "predictions": "reports/{dataset}_{model}/predictions.json",
     "spice_jars": "work/spice.json",
     "score": "reports/{dataset}_{model}.json",
@@ -43,18 +47,32 @@ OUTPUTS = {
 }
 # Further outputs, by the name of the argument that stages write and read them as.
 MORE_OUTPUTS = {
-    "decode": {"attention": _DETAILS + "/{split}-attention.npz"},
+    "decode": {"attention": "reports/{dataset}_{model}/details/{split}-attention.npz"},
     "score": {
         "per_image": "reports/{dataset}_{model}/per_image.json",
-        "counts": _DETAILS + "/counts.npz",
+        "counts": "reports/{dataset}_{model}/details/counts.npz",
     },
-    "score_val": {"counts": _DETAILS + "/val-counts.npz"},
+    "score_val": {"counts": "reports/{dataset}_{model}/details/val-counts.npz"},
     "compare": {"table": "reports/{comparison}.csv", "latex": "reports/{comparison}.tex"},
+}
+WILDCARDS = {
+    "dataset": NAME,
+    "extractor": NAME,
+    "model": NAME,
+    "comparison": NAME,
+    "kind": "datasets|extractors",
+    "owner": "[^/]+",
+    "file": "[^/]+",
+    "crop": "[^/]+",
+    "key": "[0-9a-f]+",
+    "seed": "[0-9]+",
+    "shard": "[0-9]+-of-[0-9]+",
+    "split": "val|test",
 }
 SAVED = Path("work/saved")  # crops, rows, runs, captions: costly work that outlives its jobs
 EVENTS = Path("logs/tensorboard")
 FORCED = Path("work/forced")  # a file for each forced job, until its command has succeeded
-MEMO = Path(".snakemake/showtell")  # only spares reading files again
+MEMO = Path(".snakemake/showtell")  # may be deleted between runs; no result rests on it
 RECORD = "work.json"
 
 
@@ -66,8 +84,24 @@ def output(rule: str, **wildcards: object) -> Path:
     return Path(OUTPUTS[rule].format(**wildcards))
 
 
+def rule_of(path: str | Path) -> tuple[str, dict[str, str]] | None:
+    """The rule and the wildcards that give this output, if any do."""
+    text = Path(path).as_posix()
+    for rule in OUTPUTS:
+        for pattern in patterns(rule).values():
+            if match := _as_regex(pattern).fullmatch(text):
+                return rule, match.groupdict()
+    return None
+
+
+@cache
+def _as_regex(pattern: str) -> re.Pattern[str]:
+    groups = {name: f"(?P<{name}>{allowed})" for name, allowed in WILDCARDS.items()}
+    return re.compile(pattern.replace(".", r"\.").format(**groups))
+
+
 def record_of(out: Path) -> Path:
-    """Inside a folder, or hidden beside a file."""
+    """A folder holds its record. A file has it hidden beside it."""
     return out.with_name(f".{out.name}.{RECORD}") if out.suffix else out / RECORD
 
 
@@ -76,7 +110,7 @@ def saved(kind: str, dataset: str, name: str) -> Path:
 
 
 def labeller(path: str | Path) -> tuple[str, str] | None:
-    """The data set and the model, if this is where a model's predictions lie."""
+    """The data set and the model, if this is where a model's predictions lie, in any folder."""
     pattern = OUTPUTS["predictions"].format(dataset="([^/_]+)", model="([^/_]+)")
-    found = re.search(f"(?:^|/){pattern}$", Path(path).as_posix())
-    return (found[1], found[2]) if found else None
+    match = re.search(f"(?:^|/){pattern}$", Path(path).as_posix())
+    return (match[1], match[2]) if match else None

@@ -18,28 +18,37 @@ log = logging.getLogger(__name__)
 
 def clean(delete: bool, unfinished: bool) -> None:
     lock = lock_folder() if delete else None  # no job may be writing what is deleted
-    plan, total = Plan(Catalog.here({})), 0
+    plan = Plan(Catalog.here())
+    jobs, unknown = _configured_jobs(plan)
+    unused_bytes = 0
+    for folder, state in list(saved_work(plan.cache, jobs, unknown)):
+        size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+        shown: str = state
+        if state == "unused" or (unfinished and state == "unfinished"):
+            unused_bytes += size
+            if delete:
+                remove(folder)
+                shown = "deleted"
+        print(f"{shown:10} {size / 1e6:9.1f} MB  {folder}")
+    ending = "were deleted" if delete else "are unused; --delete removes them"
+    print(f"{unused_bytes / 1e6:.1f} MB {ending}")
+    if lock:
+        for path in leftovers():
+            remove(path)
+        lock.release()
+
+
+def _configured_jobs(plan: Plan) -> tuple[list[Job], set[str]]:
+    """The jobs on the data sets that have saved work, and the data sets that cannot be read."""
     datasets = {folder.name.split(".")[0] for folder in SAVED.glob("*/*")}
-    seeds = [*{link.name.split("-seed")[1] for link in Path().glob("work/*/xe/*-seed*[0-9]")}]
+    seeds = {link.name.split("-seed")[1] for link in Path().glob("work/*/xe/*-seed*[0-9]")}
     jobs: list[Job] = []
     unknown = set()
     for name in datasets.intersection(plan.catalog.names("datasets")):
         try:
             data.scan(plan.catalog, name)
-            jobs += plan.configured(name, seeds)
+            jobs += plan.configured(name, list(seeds))
         except ShowtellError as error:
             log.warning("warning: all the work on %s is kept, because %s", name, error)
             unknown.add(name)
-    for folder, state in [*saved_work(plan.cache, jobs, unknown)]:
-        size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-        unused = state == "unused" or (unfinished and state == "unfinished")
-        total += size * unused
-        if unused and delete:
-            remove(folder)
-        print(f"{'deleted' if unused and delete else state:10} {size / 1e6:9.1f} MB  {folder}")
-    ending = "were deleted" if delete else "are unused; --delete removes them"
-    print(f"{total / 1e6:.1f} MB {ending}")
-    if lock:
-        for path in leftovers():
-            remove(path)
-        lock.release()
+    return jobs, unknown

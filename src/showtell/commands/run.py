@@ -1,39 +1,100 @@
 """`showtell run` and `showtell fetch`."""
 
 import csv
+import io
+import logging
 import re
+import sys
+from contextlib import redirect_stderr
 from pathlib import Path
 
-from showtell.cache.paths import OUTPUTS, output
+import snakemake.cli
+import snakemake.logging
+from snakemake.exceptions import print_exception
+from snakemake_interface_logger_plugins.common import LogEvent
+from tabulate import tabulate
+
+from showtell.cache.paths import output
 from showtell.commands.show import stored_table
 from showtell.config.catalog import NAME
+from showtell.config.shared_file import snakefile_here
 from showtell.figures.labels import by_importance
 from showtell.io.files import project_folder, read_json
-from showtell.planning.console import Console
+from showtell.planning.rules import RULES
 
-NETWORK_RULES = {
-    "download",
-    "download_photos",
-    "weights",
-    "word_vectors",
-    "checkpoint",
-    "spice_jars",
-}
 # With these, a target may be left as it was.
 _PARTLY = re.compile(r"--(until|omit-from|touch|immediate-submit)(=.*)?|-[UOt]")
 _REPORT = re.compile(rf"(?:\./)?(reports/{NAME}(_{NAME}(?:/val)?)?)\.(?:json|html|csv|tex)")
 
 
+class _Outputs(logging.Filter):
+    """Listens to Snakemake's log for the files that its jobs write."""
+
+    def __init__(self) -> None:
+        self.paths: list[str] = []
+        self.ran = False  # Snakemake was not only asked something, as by --dag
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        event = getattr(record, "event", None)
+        if event == LogEvent.WORKFLOW_STARTED:
+            self.ran = True
+        elif event == LogEvent.JOB_INFO:
+            self.paths += [path.partition(" ")[0] for path in vars(record)["output"]]
+        return True
+
+
 def run(arguments: list[str]) -> None:
-    console = Console(verbose="--verbose" in arguments)
-    own = [argument for argument in arguments if argument != "--verbose"]
-    console.run(["--snakefile", str(project_folder() / "Snakefile"), *own])
-    if console.ran and not any(map(_PARTLY.fullmatch, own)):
-        asked = [*filter(None, map(_REPORT.fullmatch, own))]
-        found = asked or filter(None, map(_REPORT.fullmatch, console.outputs))
-        for stem, of_model in dict.fromkeys(one.groups() for one in found):
-            if Path(f"{stem}.json" if of_model else f"{stem}.csv").exists():
-                print(_model(stem, own + console.outputs) if of_model else _comparison(stem))
+    """With the working folder's Snakefile, if it has one that uses showtell."""
+    snakefile = snakefile_here()
+    if not snakefile or b"showtell" not in snakefile.read_bytes():
+        snakefile = project_folder() / "Snakefile"
+    written = _snakemake(snakefile, arguments)
+    if written is None or any(map(_PARTLY.fullmatch, arguments)):
+        return
+    reports = [match for match in map(_REPORT.fullmatch, arguments) if match]
+    reports = reports or [match for match in map(_REPORT.fullmatch, written) if match]
+    for stem, of_model in dict.fromkeys(match.groups() for match in reports):
+        if of_model and Path(f"{stem}.json").exists():
+            print(_model(stem, arguments + written))
+        elif not of_model and Path(f"{stem}.html").exists() and Path(f"{stem}.tex").exists():
+            print(_comparison(stem))
+
+
+def fetch(arguments: list[str]) -> None:
+    receipt = output("spice_jars")
+    if receipt.exists() and not read_json(receipt)["jars"]:
+        receipt.unlink()  # they could not be had last time
+        arguments = [str(receipt), *arguments]
+    offline = [name for name, rule in RULES.items() if not rule.network]
+    arguments = [*arguments, "--cores", "2", "--omit-from", *offline]
+    _snakemake(project_folder() / "Snakefile", arguments)
+
+
+def _snakemake(snakefile: Path, arguments: list[str]) -> list[str] | None:
+    """Returns the files that its jobs wrote, or None if it was not asked to build anything."""
+    options = ["--snakefile", str(snakefile), "--logger=showtell"]
+    if "--verbose" in arguments:  # Snakemake's own would also show its debugging
+        options.append("--logger-showtell-verbose")
+    arguments = [argument for argument in arguments if argument != "--verbose"]
+    outputs = _Outputs()
+    snakemake.logging.logger.addFilter(outputs)
+    said = io.StringIO()
+    try:
+        try:
+            with redirect_stderr(said):
+                parser, parsed = snakemake.cli.parse_args([*options, *arguments])
+        finally:  # all but which profile it uses
+            lines = said.getvalue().splitlines(keepends=True)
+            sys.stderr.writelines(line for line in lines if not line.startswith("Using "))
+        succeeded = snakemake.cli.args_to_api(parsed, parser)
+    except Exception as error:
+        print_exception(error)
+        succeeded = False
+    finally:
+        snakemake.logging.logger.removeFilter(outputs)
+    if not succeeded:
+        raise SystemExit(1)
+    return outputs.paths if outputs.ran and not parsed.dryrun else None
 
 
 def _model(stem: str, current: list[str]) -> str:
@@ -46,29 +107,17 @@ def _model(stem: str, current: list[str]) -> str:
 def _comparison(stem: str) -> str:
     with open(f"{stem}.csv", newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    headings = [*rows[0]]
+    headings = list(rows[0])
     metrics = by_importance(name for name in headings if f"{name}_sd" in headings)[:4]
-    labels = ["model", *headings[headings.index("counted_from") + 1 :], "seeds"]
-    table = [labels + metrics]
-    for row in rows:
-        table.append([*(row[key] for key in labels), *(_score(row, name) for name in metrics)])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in table)
-    return "\n".join(
-        [
-            f"\nThe table is in {stem}.csv and, ×100, in {stem}.tex",
-            *lines,
-            f"Open in a browser: {stem}.html",
-        ]
+    varied = headings[headings.index("counted_from") + 1 :]
+    labels = ["model", *varied, "seeds"]
+    cells = [[row[key] for key in labels] + [_score(row, name) for name in metrics] for row in rows]
+    table = tabulate(cells, labels + metrics, tablefmt="plain", disable_numparse=True)
+    return (
+        f"\nThe table is in {stem}.csv and, ×100, in {stem}.tex\n"
+        f"{table}\nOpen in a browser: {stem}.html"
     )
 
 
 def _score(row: dict[str, str], name: str) -> str:
     return " ± ".join(f"{float(row[key]):.3f}" for key in (name, f"{name}_sd") if row[key])
-
-
-def fetch(arguments: list[str]) -> None:
-    if (receipt := output("spice_jars")).exists() and not read_json(receipt)["jars"]:
-        receipt.unlink()  # they could not be had last time
-        arguments = [str(receipt), *arguments]
-    run([*arguments, "--cores", "2", "--omit-from", *sorted(OUTPUTS.keys() - NETWORK_RULES)])

@@ -14,6 +14,7 @@ from showtell.config.idle import idle_settings
 from showtell.config.layers import merge, read_settings
 from showtell.config.model import Model
 from showtell.config.section import Amount, Section, explain
+from showtell.config.shared_file import has_users_rules, our_part, snakefile_here
 from showtell.errors import ShowtellError, refuse, suggest
 
 NAME = r"[a-z0-9][a-z0-9-]*"
@@ -108,9 +109,11 @@ class Catalog:
             yield from (f"{place}: none of its models reads {key}" for key in sorted(unread))
 
     @classmethod
-    def here(cls, *overrides: Mapping[str, Any]) -> "Catalog":
+    def here(cls, *overrides: Mapping[str, Any], snakefile: Path | None = None) -> "Catalog":
         """The working folder's settings, under those of the command line."""
-        return cls(read_settings(USER_FILE) if USER_FILE.exists() else {}, *overrides)
+        layers = [read_settings(USER_FILE) if USER_FILE.exists() else {}, *overrides]
+        shared = has_users_rules(snakefile) or has_users_rules(snakefile_here())
+        return cls(*(our_part(layer, Top.model_fields, shared) for layer in layers))
 
     def names(self, kind: str) -> list[str]:
         return list(dict.fromkeys(name for layer in self.layers for name in layer.get(kind, {})))

@@ -1,1 +1,1 @@
-"""What the Snakefile asks: each job's inputs, settings and resources. Imports no torch."""
+"""Each job's inputs and settings, which jobs must run, and the checks before they do."""

@@ -26,20 +26,24 @@ from showtell.io.files import cache_folder
 from showtell.io.locks import try_lock
 from showtell.metrics.java import INSTALL, JavaError, java_version
 from showtell.metrics.spice import missing_jars
-from showtell.planning.disk import gigabytes
+from showtell.planning.disk import space_for
 from showtell.planning.plan import Plan
-from showtell.planning.resources import GPU_RULES
+from showtell.planning.rules import RULES
 from showtell.pretrained.locate import is_hub_name, locate
 
 SECONDS = 15  # for all the checks, which run side by side
+TIMED_OUT = "timed out after {} s."
 FULL = 1e-6  # gigabytes
 
 log = logging.getLogger(__name__)
 
 
+Status = Literal["ok", "warning", "problem"]  # with a problem, a target cannot be built
+
+
 class Finding(NamedTuple):
     check: str
-    status: Literal["ok", "warning", "problem"]  # with a problem, a target cannot be built
+    status: Status
     detail: str
     remedy: str = ""
 
@@ -55,43 +59,53 @@ def run(checks: Iterable[Check]) -> list[Finding]:
     results: list[list[Finding]] = []
     threads = []
 
-    def one(number: int, name: str, check: Callable[[], list[Finding]]) -> None:
+    def run_check(number: int, name: str, check: Callable[[], list[Finding]]) -> None:
         try:
             results[number] = check()
-        except Exception as error:  # or it would pass for one that did not answer
+        except Exception as error:  # or it would pass for a check that did not answer
             results[number] = [Finding(name, "problem", f"{error}", "Mend that, and ask again.")]
 
     for number, (name, check) in enumerate(checks):
-        late = Finding(name, "warning", f"timed out after {SECONDS} s.", "Try again later.")
-        results.append([late._replace(status="problem") if is_url(name) else late])
-        threads.append(threading.Thread(target=one, args=(number, name, check), daemon=True))
-        threads[-1].start()
+        status: Status = "problem" if is_url(name) else "warning"
+        results.append([Finding(name, status, TIMED_OUT.format(SECONDS), "Try again later.")])
+        thread = threading.Thread(target=run_check, args=(number, name, check), daemon=True)
+        thread.start()
+        threads.append(thread)
     deadline = time.monotonic() + SECONDS
     for thread in threads:
         thread.join(deadline - time.monotonic())
     return [finding for found in results for finding in found]
 
 
-def before_a_run(plan: Plan, due: list[Job], elsewhere: bool) -> None:
+def before_a_run(plan: Plan, due: list[Job], elsewhere: bool, keep_going: bool) -> None:
     """The quick checks. `elsewhere`: jobs run on other nodes, or with another torch."""
-    rules, device = {job.rule for job in due}, plan.catalog.top.device
+    rules = {job.rule for job in due}
+    device = plan.catalog.top.device
     checks: list[Check] = [
         ("disk", partial(disk, plan, due)),
         ("folders", partial(folders, written(due))),
     ]
-    checks += [one for job in due if job.rule == "download" for one in downloads(job)]
+    for job in due:
+        if job.rule == "download":
+            checks += downloads(job)
     if rules & {"score", "score_val"} and not elsewhere:
         checks.append(("java", java))
-    if rules & GPU_RULES and device != "cpu" and not elsewhere:
-        checks += [("gpu", partial(torch, device))] * (device == "cuda" or bool(gpus.listed_gpus()))
-    # A download itself waits longer than its check does.
-    findings = [f._replace(status="warning") if "timed out" in f.detail else f for f in run(checks)]
-    for finding in findings:
-        if finding.status == "warning" or (
-            finding[:2] == ("disk", "ok") and "need" in finding.detail
-        ):
-            log.warning("%s%s", "warning: " * (finding.status == "warning"), finding)
-    refuse("this run could not end", [str(one) for one in findings if one.status == "problem"])
+    may_take_gpu = any(RULES[rule].gpu for rule in rules) and device != "cpu" and not elsewhere
+    if may_take_gpu and (device == "cuda" or gpus.listed_gpus()):
+        checks.append(("gpu", partial(torch, device)))
+
+    problems = []
+    for finding in run(checks):
+        # A download waits longer than its check does. If it fails, it stops only its own data set.
+        timed_out = finding.detail == TIMED_OUT.format(SECONDS)
+        excused = timed_out or (keep_going and finding.check == "download")
+        if finding.status == "problem" and not excused:
+            problems.append(str(finding))
+        elif finding.status != "ok":
+            log.warning("warning: %s", finding)
+        elif finding.check == "disk" and "need" in finding.detail:
+            log.info("%s", finding)
+    refuse("this run could not end", problems)
 
 
 def python() -> list[Finding]:
@@ -142,7 +156,9 @@ def _existing(folder: Path) -> Path:
 def written(jobs: list[Job]) -> list[Path]:
     """The top folders that these jobs write in."""
     tops = {job.out.parts[0] for job in jobs} | {"logs"}
-    return [*map(Path, sorted(tops | {"work" for job in jobs if job.rule == "store"}))]
+    if "features" in tops:  # a store is written under work/ first
+        tops.add("work")
+    return [Path(top) for top in sorted(tops)]
 
 
 def disk(plan: Plan, due: list[Job]) -> list[Finding]:
@@ -152,37 +168,41 @@ def disk(plan: Plan, due: list[Job]) -> list[Finding]:
         return _existing(Path(folder)).stat().st_dev
 
     places = {device(top): _existing(top) for top in written(due)}
-    least, most = defaultdict[int, float](float), defaultdict[int, float](float)
-    for job in [*plan.jobs.values()]:
-        for top, low, high in gigabytes(plan.catalog, job, device("work") == device("features")):
-            least[device(top)] += low * (job in due)
-            most[device(top)] += high
-    findings = []
+    linked = device("work") == device("features")
+    least = defaultdict[int, float](float)
+    most = defaultdict[int, float](float)
+    # `showtell fetch` runs only the downloads, and still tells what the whole run will need.
+    for job in list(plan.jobs.values()):
+        for space in space_for(plan.catalog, job, linked):
+            most[device(space.folder)] += space.most
+            if job in due:
+                least[device(space.folder)] += space.least
+    return [_free_space(path, least[number], most[number]) for number, path in places.items()]
+
+
+def _free_space(path: Path, least: float, most: float) -> Finding:
+    free = shutil.disk_usage(path).free / 1e9
+    detail = f"{free:.1f} GB are free at {path}."
+    if most:
+        detail = f"these targets need up to about {math.ceil(most)} GB of disk; {detail}"
     remedy = "Free some space, or link downloads/, work/ and features/ to a larger disk."
-    for one, path in places.items():
-        free = shutil.disk_usage(path).free / 1e9
-        need = f"these targets need up to about {math.ceil(most[one])} GB of disk; "
-        detail = need * bool(most[one]) + f"{free:.1f} GB are free at {path}."
-        if free < max(least[one], FULL):
-            cause = (
-                "the disk is full" if free < FULL else f"at least {least[one]:.1f} GB are needed"
-            )
-            findings.append(Finding("disk", "problem", f"{cause}: {detail}", remedy))
-        elif free < max(most[one], 0.1):
-            findings.append(Finding("disk", "warning", detail, remedy))
-        else:
-            findings.append(Finding("disk", "ok", detail))
-    return findings
+    if free < FULL:
+        return Finding("disk", "problem", f"the disk is full: {detail}", remedy)
+    if free < least:
+        return Finding("disk", "problem", f"at least {least:.1f} GB are needed: {detail}", remedy)
+    if free < max(most, 0.1):
+        return Finding("disk", "warning", detail, remedy)
+    return Finding("disk", "ok", detail)
 
 
 def folders(paths: Iterable[Path]) -> list[Finding]:
-    """Write access, by writing."""
+    """Test write access by writing."""
     faults = set()
     for path in paths:
+        place = path if path.is_symlink() else _existing(path)
         try:
-            tempfile.TemporaryFile(dir=path if path.is_symlink() else _existing(path)).close()
+            tempfile.TemporaryFile(dir=place).close()
         except OSError as error:
-            place = path if path.is_symlink() else _existing(path)
             faults.add(f"cannot write in {place}: {error.strerror}.")
     remedy = "Use a folder of your own, or mend the link. SHOWTELL_CACHE moves the cache."
     findings = [Finding("folders", "problem", fault, remedy) for fault in sorted(faults)]
@@ -211,9 +231,10 @@ def address(url: str, remedy: str, excused: Container[int] = ()) -> list[Finding
 
 
 def downloads(job: Job) -> list[Check]:
-    """Of what this job would fetch."""
+    """A check for each thing that this job would fetch."""
     if job.rule == "download":
-        source, folder = job.options["source"], job.out.with_suffix("")
+        source = job.options["source"]
+        folder = job.out.with_suffix("")
         if folder.exists() or (source.url and (folder.parent / source.file).exists()):
             return []
         if not is_url(source.url or ""):
@@ -226,8 +247,8 @@ def downloads(job: Job) -> list[Check]:
         return [(source.url, partial(address, source.url, remedy.rstrip()))]
     if job.rule == "spice_jars":
         return [("SPICE's jars", _jars)]
-    wanted = [source[1] for source in job.sources.values() if source[0] == "pretrained"]
-    return [(source, partial(_weights, source)) for source in wanted]
+    names = [s.arguments[0] for s in job.sources.values() if s.reader == "pretrained"]
+    return [(name, partial(_weights, name)) for name in names]
 
 
 def _jars() -> list[Finding]:

@@ -1,33 +1,44 @@
 """The jobs that download a data set and list it."""
 
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from showtell.cache.jobs import Job
-from showtell.cache.paths import labeller, output
+from showtell.cache.jobs import Job, Source
+from showtell.cache.paths import labeller, rule_of
 from showtell.config.catalog import Catalog
+from showtell.config.data import Dataset
 from showtell.datasets.manifest import photo_folders
 from showtell.datasets.published import find_published
-from showtell.errors import ShowtellError
+from showtell.errors import ShowtellError, some
 from showtell.io.download import contents
 from showtell.planning import sources
+
+# The settings that decide what a data set holds.
+_SCANNED = (
+    "images captions columns encoding splits root layout train_on scenes downloads limit "
+    "skip_bad_images"
+).split()
 
 
 @cache
 def download(catalog: Catalog, kind: str, owner: str, file: str) -> Job:
-    source = (catalog.dataset if kind == "datasets" else catalog.extractor)(owner).downloads[file]
-    where = {"kind": kind, "owner": owner, "file": file}
-    # Its address is no setting: a new mirror changes nothing.
-    return Job("download", "fetch.archive", where, options={"source": source}, fills_folder=True)
+    settings = catalog.dataset(owner) if kind == "datasets" else catalog.extractor(owner)
+    return Job(
+        "download",
+        "fetch.archive",
+        {"kind": kind, "owner": owner, "file": file},
+        options={"source": settings.downloads[file]},  # no setting: a new mirror changes nothing
+        fills_folder=True,
+    )
 
 
 @cache
 def download_photos(catalog: Catalog, dataset: str) -> Job:
     job = manifest_job(catalog, "download_photos", "fetch.photos", dataset, "names")
-    return replace(job, fills_folder=True)
+    job.fills_folder = True
+    return job
 
 
 @cache
@@ -39,112 +50,15 @@ def scenes(catalog: Catalog, dataset: str) -> Job:
 @cache
 def unpack(catalog: Catalog, dataset: str) -> Job:
     files = catalog.dataset(dataset).captions
-    job = Job("unpack", "unpack", {"dataset": dataset}, options={"files": files}, fills_folder=True)
-    job.sources[f"{dataset}: packed photos"] = ["files", files]
-    return job
-
-
-@cache
-def downloads(catalog: Catalog, name: str, holding: str) -> list[Job]:
-    """Those that bring a data set's captions or photos, unless the user has them."""
-    dataset = catalog.dataset(name)
-    if holding == "photos":
-        at_hand: object = dataset.images or dataset.root
-    else:
-        layout = dataset.layout or name
-        at_hand = dataset.captions or (dataset.root and find_published(layout, [dataset.root]))
-    if at_hand:
-        return []
-    if dataset.scenes:
-        return [scenes(catalog, name)]
-    if holding == "photos" and dataset.captions and _has_packed_photos(catalog, name):
-        return [unpack(catalog, name)]
-    if dataset.photo_urls and holding == "photos":
-        return [download_photos(catalog, name)]
-    wanted = [key for key, file in dataset.downloads.items() if file.holds == holding]
-    full = catalog.unlimited(name)
-    owner = full if catalog.dataset(full).downloads == dataset.downloads else name
-    return [download(catalog, "datasets", owner, key) for key in wanted]
-
-
-def _has_packed_photos(catalog: Catalog, name: str) -> bool:
-    with suppress(ShowtellError):  # a set's problems are told by its own jobs
-        return scan(catalog, name).get("packed", False)
-    return False
-
-
-def _scan_arguments(catalog: Catalog, name: str, fetched: list[Job]) -> list[Any]:
-    keys = "images captions columns encoding splits root layout train_on scenes downloads limit"
-    own = catalog.dataset(name).only(*keys.split(), "skip_bad_images")
-    return [name, own, contents([job.out for job in fetched])]
-
-
-@cache
-def scan(catalog: Catalog, name: str) -> dict[str, Any]:
-    """Empty while the captions are still to be downloaded."""
-    return sources.scan(*_scan_arguments(catalog, name, downloads(catalog, name, "captions"))) or {}
-
-
-def size(catalog: Catalog, name: str) -> int:
-    """About how many images. A set's problems are told by its own jobs, not here."""
-    with suppress(ShowtellError):
-        own, found = catalog.dataset(name), scan(catalog, name)
-        count = len(found.get("paths", ())) or own.scenes or own.size or 10_000
-        return min(count, own.limit or count)
-    return 1
-
-
-def shards(catalog: Catalog, name: str) -> list[str]:
-    own = catalog.dataset(name)
-    count = min(own.shards, 1 + own.limit // 1000) if own.limit else own.shards
-    return [f"{n + 1}-of-{count}" for n in range(count)]
-
-
-def _labelling(catalog: Catalog, name: str) -> list[Job]:
-    """The jobs whose predictions are this data set's captions."""
-    from showtell.planning.reports import predictions  # the workflow leads back to its start here
-
-    jobs = []
-    for path in catalog.dataset(name).captions:
-        if (found := labeller(path)) and Path(path) == output(
-            "predictions", dataset=found[0], model=found[1]
-        ):
-            known = found[0] in catalog.names("datasets") and catalog.has_model(found[1])
-            try:
-                jobs += [predictions(catalog, *found)] if known or not Path(path).exists() else []
-            except RecursionError:
-                raise ShowtellError(f"datasets.{name}: {path} is made from itself.") from None
-    return jobs
-
-
-def labelled_by(catalog: Catalog, name: str) -> list[str]:
-    """The models that wrote its captions."""
-    return [found[1] for found in map(labeller, catalog.dataset(name).captions) if found]
-
-
-def manifest_job(catalog: Catalog, rule: str, stage: str, name: str, part: str) -> Job:
-    """A job that builds a data set's manifest, to read its captions, image names or photos."""
-    dataset, captions = catalog.dataset(name), downloads(catalog, name, "captions")
-    photos = downloads(catalog, name, "photos") if part == "photos" else []
-    fetched, lists = [*dict.fromkeys(captions + photos)], dataset.splits.model_dump()
-    # Paths are no settings, so that data may move.
-    settings = dataset.only("layout", "train_on", *["skip_bad_images"] * (part != "captions"))
-    settings |= {"limit": dataset.limit} if dataset.limit else {}
-    settings["lists"] = [split for split, path in lists.items() if path]
-    job = Job(rule, stage, {"dataset": name}, settings, {"downloads": fetched})
-    job.options["settings"], job.check = dataset, lambda: scan(catalog, name)
-    job.sources[f"{name}: {part}"] = ["part", part, *_scan_arguments(catalog, name, fetched)]
-    job.origins = _labelling(catalog, name)
-    # The user's own files must still be watched once the downloads are deleted.
-    if captions:
-        job.sources[f"{name}: splits"] = ["files", [*filter(None, lists.values())]]
-    if captions and part == "photos" and dataset.limit and not photos:  # they say which ones count
-        job.sources[f"{name}: downloads"] = ["present", contents([one.out for one in captions])]
-    elif captions and part == "photos":
-        job.sources[f"{name}: own photos"] = ["photos", name, photo_folders(dataset, [])]
-    elif photos:
-        job.sources[f"{name}: names"] = ["part", "names", *_scan_arguments(catalog, name, [])]
-    return job
+    return Job(
+        "unpack",
+        "unpack",
+        {"dataset": dataset},
+        sources={f"{dataset}: packed photos": Source(some(files, 2), "files", [files])},
+        files={"captions": files},
+        options={"files": files},
+        fills_folder=True,
+    )
 
 
 @cache
@@ -154,14 +68,154 @@ def captions(catalog: Catalog, dataset: str) -> Job:
 
 @cache
 def photos(catalog: Catalog, dataset: str) -> Job:
-    def check() -> None:
-        scan(catalog, dataset)
-        if not (downloads(catalog, dataset, "photos") or own.images or own.root):
-            raise ShowtellError(
-                f"datasets.{dataset} has no `images:`. Give it some, or use an extractor "
-                "that takes features `from:` a file."
-            )
-
-    own = catalog.dataset(dataset)
     job = manifest_job(catalog, "photos", "manifest.photos", dataset, "photos")
-    return replace(job, check=check, always=True)
+    job.places = _part(catalog, dataset, "places", job.reads)
+    job.checks.append(partial(_check_has_photos, catalog, dataset))
+    return job
+
+
+def _check_has_photos(catalog: Catalog, dataset: str) -> None:
+    settings = catalog.dataset(dataset)
+    if not (downloads(catalog, dataset, "photos") or settings.images or settings.root):
+        raise ShowtellError(
+            f"datasets.{dataset} has no `images:`. Give it some, or use an extractor "
+            "that takes features `from:` a file."
+        )
+
+
+def manifest_job(catalog: Catalog, rule: str, stage: str, dataset: str, part: str) -> Job:
+    """A job that reads a data set, and depends on its "captions", image "names" or "photos"."""
+    settings = catalog.dataset(dataset)
+    caption_downloads = downloads(catalog, dataset, "captions")
+    photo_downloads = downloads(catalog, dataset, "photos") if part == "photos" else []
+    fetched = list(dict.fromkeys(caption_downloads + photo_downloads))
+    split_lists = settings.splits.model_dump(exclude_none=True)
+
+    # Paths are no settings, so that data may move.
+    keyed = settings.only("layout", "train_on")
+    keyed["lists"] = [split for split, path in split_lists.items() if path]
+    if part != "captions":
+        keyed["skip_bad_images"] = settings.skip_bad_images
+    if settings.limit:
+        keyed["limit"] = settings.limit
+
+    job = Job(rule, stage, {"dataset": dataset}, keyed, {"downloads": fetched})
+    job.options["settings"] = settings
+    job.checks.append(partial(scan, catalog, dataset))
+    job.files = {
+        "captions": settings.captions,
+        "images": settings.images,
+        "root": [settings.root] if settings.root else [],
+        "splits": [path for path in split_lists.values() if path],
+    }
+    job.origins = [Path(path) for path in settings.captions if _is_made_here(catalog, path)]
+    job.sources[f"{dataset}: {part}"] = _part(catalog, dataset, part, fetched)
+
+    # That source is gone once the downloads are deleted. The user's files must still be watched.
+    if caption_downloads:
+        lists = job.files["splits"]
+        job.sources[f"{dataset}: splits"] = Source(some(lists, 2), "files", [lists])
+    if caption_downloads and part == "photos":
+        job.sources |= _photos_beside(dataset, settings, caption_downloads, photo_downloads)
+    elif photo_downloads:
+        job.sources[f"{dataset}: names"] = _part(catalog, dataset, "names", [])
+    return job
+
+
+def _photos_beside(
+    dataset: str, settings: Dataset, caption_downloads: list[Job], photo_downloads: list[Job]
+) -> dict[str, Source]:
+    """What tells that the user's photos have changed, if the captions are downloaded."""
+    if settings.limit and not photo_downloads:  # only the captions say which photos count
+        folders = contents([job.out for job in caption_downloads])
+        return {f"{dataset}: downloads": Source("the downloads", "present", [folders])}
+    folders = photo_folders(settings, [])
+    about = f"the photos in {some(folders, 2)}"
+    return {f"{dataset}: own photos": Source(about, "photos", [dataset, folders])}
+
+
+def _part(catalog: Catalog, dataset: str, part: str, fetched: list[Job]) -> Source:
+    settings = catalog.dataset(dataset)
+    if part in ("photos", "places"):
+        about = f"the photos in {some(photo_folders(settings, []), 2) or dataset}"
+    else:
+        lists = settings.splits.model_dump(exclude_none=True).values()
+        about = some([*settings.captions, *lists], 3) or f"the {part} of {dataset}"
+    folders = contents([job.out for job in fetched])
+    return Source(about, "part", [part, dataset, settings.only(*_SCANNED), folders])
+
+
+def _is_made_here(catalog: Catalog, path: str) -> bool:
+    """Whether a caption file is the predictions of one of this folder's models."""
+    rule, wildcards = rule_of(path) or ("", {})
+    if rule != "predictions":
+        return False
+    known = wildcards["dataset"] in catalog.names("datasets")
+    return (known and catalog.has_model(wildcards["model"])) or not Path(path).exists()
+
+
+def labelled_by(catalog: Catalog, dataset: str) -> list[str]:
+    """The models that wrote its captions."""
+    return [found[1] for found in map(labeller, catalog.dataset(dataset).captions) if found]
+
+
+@cache
+def downloads(catalog: Catalog, dataset: str, holding: str) -> list[Job]:
+    """The jobs that bring a data set's "captions" or "photos", unless the user has them."""
+    settings = catalog.dataset(dataset)
+    if _is_at_hand(dataset, settings, holding):
+        return []
+    if settings.scenes:
+        return [scenes(catalog, dataset)]
+    if holding == "photos" and settings.captions and _has_packed_photos(catalog, dataset):
+        return [unpack(catalog, dataset)]
+    if holding == "photos" and settings.photo_urls:
+        return [download_photos(catalog, dataset)]
+    # A rehearsal shares the full set's downloads.
+    full = catalog.unlimited(dataset)
+    owner = full if catalog.dataset(full).downloads == settings.downloads else dataset
+    names = [name for name, file in settings.downloads.items() if file.holds == holding]
+    return [download(catalog, "datasets", owner, name) for name in names]
+
+
+def _is_at_hand(dataset: str, settings: Dataset, holding: str) -> bool:
+    if holding == "photos":
+        return bool(settings.images or settings.root)
+    if settings.captions:
+        return True
+    return bool(settings.root and find_published(settings.layout or dataset, [settings.root]))
+
+
+def _has_packed_photos(catalog: Catalog, dataset: str) -> bool:
+    try:
+        return scan(catalog, dataset).get("packed", False)
+    except ShowtellError:  # its jobs tell what is wrong, or a user's rule is yet to write it
+        return any(path.endswith(".parquet") for path in catalog.dataset(dataset).captions)
+
+
+def scan(catalog: Catalog, dataset: str) -> dict[str, Any]:
+    """What a data set holds. Empty while its captions are still to be downloaded."""
+    settings = catalog.dataset(dataset).only(*_SCANNED)
+    folders = contents([job.out for job in downloads(catalog, dataset, "captions")])
+    return sources.scan(dataset, settings, folders) or {}
+
+
+@cache
+def size(catalog: Catalog, dataset: str) -> int:
+    """About how many images it has."""
+    if dataset not in catalog.names("datasets"):
+        return 0
+    settings = catalog.dataset(dataset)
+    found = 0
+    with suppress(ShowtellError):  # its jobs tell what is wrong, or a user's rule is yet to run
+        found = len(scan(catalog, dataset).get("paths", ()))
+    count = found or settings.scenes or settings.size or 10_000
+    return min(count, settings.limit or count)
+
+
+def shards(catalog: Catalog, dataset: str) -> list[str]:
+    settings = catalog.dataset(dataset)
+    count = settings.shards
+    if settings.limit:
+        count = min(count, 1 + settings.limit // 1000)
+    return [f"{number}-of-{count}" for number in range(1, count + 1)]

@@ -1,84 +1,116 @@
 """The jobs from photos to a feature store."""
 
 from functools import cache
-from typing import Any
 
-from showtell.cache.jobs import Job
+from showtell.cache.jobs import Job, Source
 from showtell.config.catalog import Catalog
+from showtell.errors import some
 from showtell.io.download import contents
 from showtell.planning import data
 from showtell.vision.identity import weights_source
 
 
-@cache
-def weights(catalog: Catalog, extractor: str) -> Job:
-    own = catalog.extractor(extractor)
-    job = Job("weights", "fetch.weights", {"extractor": extractor}, always=True)
-    job.settings["settings"] = own.model_copy(update={"python": None})
-    job.sources[f"extractor {extractor}"] = ["pretrained", weights_source(own)]
-    job.options["interpreter"] = own.python
+def read_pretrained(job: Job, label: str, source: str, interpreter: str | None = None) -> Job:
+    """Let a job find other people's weights, fetch them if need be, and note where they are."""
+    job.sources[label] = Source(source, "pretrained", [source])
+    job.places = Source(source, "pretrained_place", [source, interpreter])
+    job.files["weights"] = [source]
     return job
 
 
 @cache
+def weights(catalog: Catalog, extractor: str) -> Job:
+    settings = catalog.extractor(extractor)
+    job = Job(
+        "weights",
+        "fetch.weights",
+        {"extractor": extractor},
+        settings={"settings": settings.model_copy(update={"python": None})},
+        options={"interpreter": settings.python},
+    )
+    return read_pretrained(job, f"extractor {extractor}", weights_source(settings), settings.python)
+
+
+@cache
 def crop(catalog: Catalog, dataset: str, crop: str, shard: str) -> Job:
-    """A crop named `as-NAME` is whatever that extractor's weights prescribe."""
-    own = weights(catalog, crop[3:]) if crop.startswith("as-") else None
-    stated = None if own else dict(zip(("fit", "size", "resize"), crop.split("-"), strict=False))
-    where = {"dataset": dataset, "crop": crop, "shard": shard}
-    inputs: dict[str, Any] = {"photos": data.photos(catalog, dataset), "weights": own}
-    return Job("crop", "extract.crop", where, {"stated": stated}, inputs)
-
-
-def _extraction(catalog: Catalog, rule: str, where: dict[str, str], **inputs: Any) -> Job:
-    inputs["weights"] = weights(catalog, where["extractor"])
-    stage = "extract.grid" if "crops" in inputs else "extract.regions"
-    python = catalog.extractor(where["extractor"]).python
-    return Job(rule, stage, where, inputs=inputs, options={"python": python})
+    """`crop` is such as `centre-224-256`, or `as-NAME` for what that extractor's weights ask."""
+    job = Job("crop", "extract.crop", {"dataset": dataset, "crop": crop, "shard": shard})
+    job.inputs["photos"] = data.photos(catalog, dataset)
+    if crop.startswith("as-"):
+        job.inputs["weights"] = weights(catalog, crop.removeprefix("as-"))
+        job.settings["stated"] = None
+    else:
+        job.inputs["weights"] = None
+        job.settings["stated"] = dict(zip(("fit", "size", "resize"), crop.split("-"), strict=False))
+    return job
 
 
 @cache
-def extract_grid(catalog: Catalog, **where: str) -> Job:
-    stated = catalog.extractor(where["extractor"]).crop
-    name = stated.name if stated else f"as-{where['extractor']}"
-    crops = crop(catalog, where["dataset"], name, where["shard"])
-    return _extraction(catalog, "extract_grid", where, crops=crops)
+def extract_grid(catalog: Catalog, dataset: str, extractor: str, shard: str) -> Job:
+    settings = catalog.extractor(extractor)
+    crop_name = settings.crop.name if settings.crop else f"as-{extractor}"
+    return Job(
+        "extract_grid",
+        "extract.grid",
+        {"dataset": dataset, "extractor": extractor, "shard": shard},
+        inputs={
+            "crops": crop(catalog, dataset, crop_name, shard),
+            "weights": weights(catalog, extractor),
+        },
+        options={"python": settings.python},
+    )
 
 
 @cache
-def extract_regions(catalog: Catalog, **where: str) -> Job:
-    photos = data.photos(catalog, where["dataset"])
-    return _extraction(catalog, "extract_regions", where, photos=photos)
+def extract_regions(catalog: Catalog, dataset: str, extractor: str, shard: str) -> Job:
+    return Job(
+        "extract_regions",
+        "extract.regions",
+        {"dataset": dataset, "extractor": extractor, "shard": shard},
+        inputs={"photos": data.photos(catalog, dataset), "weights": weights(catalog, extractor)},
+        options={"python": catalog.extractor(extractor).python},
+    )
 
 
 @cache
-def detect(catalog: Catalog, **where: str) -> Job:
-    photos, captions = (job(catalog, where["dataset"]) for job in (data.photos, data.captions))
-    return _extraction(catalog, "detect", where, photos=photos, captions=captions)
+def detect(catalog: Catalog, dataset: str, split: str, extractor: str) -> Job:
+    return Job(
+        "detect",
+        "extract.regions",
+        {"dataset": dataset, "split": split, "extractor": extractor},
+        inputs={
+            "photos": data.photos(catalog, dataset),
+            "captions": data.captions(catalog, dataset),
+            "weights": weights(catalog, extractor),
+        },
+        options={"python": catalog.extractor(extractor).python},
+    )
 
 
 @cache
 def import_features(catalog: Catalog, dataset: str, extractor: str) -> Job:
-    own = catalog.extractor(extractor)
-    files = [] if own.from_ else own.downloads
-    published = [data.download(catalog, "extractors", extractor, file) for file in files]
-    paths = own.from_ or contents([job.out for job in published])
+    settings = catalog.extractor(extractor)
+    names = [] if settings.from_ else settings.downloads
+    published = [data.download(catalog, "extractors", extractor, name) for name in names]
+    paths = settings.from_ or contents([job.out for job in published])
     job = data.manifest_job(catalog, "import_features", "import_features", dataset, "names")
-    job.wildcards["extractor"], job.inputs["published"] = extractor, published
-    # Its paths are in its key, since ones that lead nowhere would pass for deleted files.
-    job.settings["sources"], job.sources[f"extractor {extractor}"] = paths, ["files", paths]
+    job.wildcards["extractor"] = extractor
+    job.inputs["published"] = published
+    # The paths are in its key, since ones that lead nowhere would pass for deleted files.
+    job.settings["sources"] = paths
+    job.sources[f"extractor {extractor}"] = Source(some(paths, 2), "files", [paths])
+    job.files["from"] = settings.from_
     return job
 
 
 @cache
 def store(catalog: Catalog, dataset: str, extractor: str) -> Job:
-    own = catalog.extractor(extractor)
-    where = {"dataset": dataset, "extractor": extractor}
-    if own.imported:
+    settings = catalog.extractor(extractor)
+    if settings.imported:
         receipts = [import_features(catalog, dataset, extractor)]
     else:
-        extract = extract_grid if own.backbone else extract_regions
-        receipts = [
-            extract(catalog, **where, shard=shard) for shard in data.shards(catalog, dataset)
-        ]
-    return Job("store", "extract.store", where, inputs={"receipts": receipts})
+        extract = extract_grid if settings.backbone else extract_regions
+        shards = data.shards(catalog, dataset)
+        receipts = [extract(catalog, dataset, extractor, shard) for shard in shards]
+    wildcards = {"dataset": dataset, "extractor": extractor}
+    return Job("store", "extract.store", wildcards, inputs={"receipts": receipts})

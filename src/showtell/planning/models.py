@@ -1,155 +1,235 @@
 """The jobs from captions and features to a model folder."""
 
-import re
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
-from showtell.cache.jobs import Job
-from showtell.config.catalog import NAME, Catalog
+from showtell.cache.jobs import Job, Source
+from showtell.cache.paths import rule_of
+from showtell.config.catalog import Catalog
 from showtell.config.model import Model
 from showtell.config.network_file import code_files, split_source
 from showtell.errors import ShowtellError
 from showtell.model_folder.folder import ModelFolder
 from showtell.planning import data, features
 
+# The settings of a model that its cross-entropy training reads.
+_TRAINED_BY = ("extractor", "seed", "network", "word_vectors", "text", "train", "init_from")
 
-def _with_folder(catalog: Catalog, path: str | None, job: Job) -> Job:
-    """Let a job read a model folder that the settings name. One of our own is built first."""
+
+def _read_given_model(catalog: Catalog, job: Job, settings: Model) -> None:
+    """Let a job read the folder under a model's `weights:` or `init_from:`, if it has one."""
+    path = settings.weights or settings.init_from
     if not path:
-        return job
-    job.sources[f"model {path}"] = ["model", path]
-    ours = re.fullmatch(rf"models/({NAME})_({NAME})", Path(path).as_posix())
-    built_here = ours and any(Path(top, ours[1]).exists() for top in ("work", "features"))
-    if (
-        ours
-        and ours[1] in catalog.names("datasets")
-        and catalog.has_model(ours[2])
-        and (built_here or not Path(path).exists())
-    ):
-        try:
-            job.origins.append(model(catalog, ours[1], ours[2]))
-        except RecursionError:
-            raise ShowtellError(f"{path} is made from itself. Name another folder.") from None
+        return
+    job.sources[f"model {path}"] = Source(path, "model", [path])
+    job.files.setdefault("weights" if settings.weights else "init_from", []).append(path)
+    if _is_built_here(catalog, path):
+        job.origins.append(Path(path))
     else:
-        job.check = lambda: ModelFolder.open(path)
-    return job
+        job.checks.append(partial(ModelFolder.open, path))
 
 
-def with_networks(job: Job, *owners: Model) -> Job:
-    """Let a job run those of these models' networks that are the user's own."""
-    for own in (own for own in owners if own.source):
-        file = split_source(str(own.source))[0]
-        check = Job("check_network", "preflight.network", {}, {"settings": own.network})
-        check.sources[f"network {file}"], check.check = (
-            ["network", str(file)],
-            partial(code_files, file),
-        )
-        job.sources |= check.sources
-        job.after = [*job.after, check]
-        job.options = job.options | {"networks": [*job.options.get("networks", ()), own.source]}
-    return job
+def _is_built_here(catalog: Catalog, path: str) -> bool:
+    """A folder that was only copied into models/ is taken as it is."""
+    rule, wildcards = rule_of(path) or ("", {})
+    if rule != "model":
+        return False
+    dataset = wildcards["dataset"]
+    if dataset not in catalog.names("datasets") or not catalog.has_model(wildcards["model"]):
+        return False
+    has_work = Path("work", dataset).exists() or Path("features", dataset).exists()
+    return has_work or not Path(path).exists()
 
 
-def members(catalog: Catalog, dataset: str, name: str, within: tuple[str, ...] = ()) -> list[str]:
+def check_network(settings: Model) -> Job:
+    file, _ = split_source(str(settings.source))
+    files = [file]
+    with suppress(ShowtellError):  # its check tells what is wrong
+        files = code_files(file)
+    return Job(
+        "check_network",
+        "preflight.network",
+        {},
+        settings={"settings": settings.network},
+        sources={f"network {file}": Source(str(file), "network", [str(file)])},
+        files={"network.source": [str(path) for path in files]},
+        checks=[partial(code_files, file)],
+    )
+
+
+def run_users_network(job: Job, settings: Model) -> None:
+    """Let a job run a model's network, if that is the user's own."""
+    if not settings.source:
+        return
+    check = check_network(settings)
+    job.after.append(check)
+    job.sources |= check.sources
+    job.files.setdefault("network.source", []).extend(check.files["network.source"])
+    job.options.setdefault("networks", []).append(settings.source)
+
+
+def members(catalog: Catalog, dataset: str, model: str, within: tuple[str, ...] = ()) -> list[str]:
     """The single models that make up this one, in the order of its networks."""
-    if name in within:
-        raise ShowtellError(f"models.{name}: its `ensemble:` leads back to itself.")
-    inner = catalog.model(name, dataset).ensemble
-    return [m for one in inner for m in members(catalog, dataset, one, (*within, name))] or [name]
+    if model in within:
+        raise ShowtellError(f"models.{model}: its `ensemble:` leads back to itself.")
+    found = []
+    for member in catalog.model(model, dataset).ensemble:
+        found += members(catalog, dataset, member, (*within, model))
+    return found or [model]
 
 
-def word_vectors(own: Model) -> list[Job]:
-    job = Job("word_vectors", "fetch.word_vectors", {}, {"source": own.word_vectors}, always=True)
-    job.sources[f"vectors {own.word_vectors}"] = ["pretrained", own.word_vectors]
-    return [job] * bool(own.word_vectors)
+def word_vectors(settings: Model) -> Job | None:
+    source = settings.word_vectors
+    if not source:
+        return None
+    job = Job("word_vectors", "fetch.word_vectors", {}, {"source": source})
+    return features.read_pretrained(job, f"vectors {source}", source)
 
 
-def tokens(catalog: Catalog, dataset: str, own: Model) -> Job:
-    job = Job("tokens", "tokens", {"dataset": dataset}, catalog.dataset(dataset).only("language"))
-    job.settings |= {"text": own.text, "origin": own.init_from}
-    job.inputs["captions"] = data.captions(catalog, dataset)
-    return _with_folder(catalog, own.init_from, job)
+def tokens(catalog: Catalog, dataset: str, settings: Model) -> Job:
+    job = Job(
+        "tokens",
+        "tokens",
+        {"dataset": dataset},
+        settings={
+            "language": catalog.dataset(dataset).language,
+            "text": settings.text,
+            "origin": settings.init_from,
+        },
+        inputs={"captions": data.captions(catalog, dataset)},
+    )
+    _read_given_model(catalog, job, settings)
+    return job
 
 
 @cache
-def same_words(catalog: Catalog, dataset: str, name: str) -> Job:
-    job = Job("same_words", "preflight.words", {"dataset": dataset, "model": name}, always=True)
-    for member in members(catalog, dataset, name):
-        own = catalog.model(member, dataset)
-        job.after += [] if own.weights else [tokens(catalog, dataset, own)]
-        job.options.setdefault("members", {})[member] = own.weights or job.after[-1].out
-        _with_folder(catalog, own.weights, job)
+def same_words(catalog: Catalog, dataset: str, model: str) -> Job:
+    job = Job("same_words", "preflight.words", {"dataset": dataset, "model": model})
+    paths = {}
+    token_jobs = []
+    for member in members(catalog, dataset, model):
+        settings = catalog.model(member, dataset)
+        if settings.weights:
+            _read_given_model(catalog, job, settings)
+            paths[member] = settings.weights
+        else:
+            token_jobs.append(tokens(catalog, dataset, settings))
+            paths[member] = str(token_jobs[-1].out)
+    job.settings["members"] = paths
+    job.inputs["tokens"] = token_jobs
     return job
 
 
-def _same_features(catalog: Catalog, dataset: str, own: Model) -> list[Job]:
+def _same_features(catalog: Catalog, dataset: str, settings: Model) -> list[Job]:
     """Imported features tell nothing before they are read, and are checked then."""
-    folder, extractor = own.weights or own.init_from, str(own.extractor)
+    folder = settings.weights or settings.init_from
+    extractor = str(settings.extractor)
     if not folder or catalog.extractor(extractor).imported:
         return []
     job = Job("same_features", "preflight.features", {"dataset": dataset}, {"folder": folder})
     job.inputs["weights"] = features.weights(catalog, extractor)
-    return [_with_folder(catalog, folder, job)]
+    _read_given_model(catalog, job, settings)
+    return [job]
 
 
-def _run(catalog: Catalog, dataset: str, name: str, own: Model) -> Job:
-    """The model's last training stage."""
-    if own.train.length_penalty is None:
-        train = own.train.model_copy(update=own.decode.only("length_penalty"))
-        own = own.model_copy(update={"train": train})
-    where = {"dataset": dataset, "seed": own.seed}
-    store = features.store(catalog, dataset, str(own.extractor))
-    inputs: dict[str, Any] = {"tokens": tokens(catalog, dataset, own), "features": store}
-    keys = ("extractor", "seed", "network", "word_vectors", "text", "train", "init_from")
-    xe = Job("train", "train.xe", where, {"settings": {key: getattr(own, key) for key in keys}})
-    xe.inputs = inputs | {"vectors": next(iter(word_vectors(own)), None)}
-    xe.options["name"], xe.after = name, _same_features(catalog, dataset, own)
-    with_networks(xe, own)
-    if not own.scst.epochs:
-        return xe
-    inputs["origin"] = xe
-    return Job("scst", "train.scst", where, {"settings": own.scst}, inputs, options=xe.options)
-
-
-def neighbours(catalog: Catalog, dataset: str, name: str) -> Job:
-    """By the features of the model's first network."""
-    first = catalog.model(members(catalog, dataset, name)[0], dataset)
+def train(catalog: Catalog, dataset: str, model: str) -> Job:
+    settings = catalog.model(model, dataset)
+    if settings.train.length_penalty is None:  # validation then searches as decoding will
+        section = settings.train.model_copy(update=settings.decode.only("length_penalty"))
+        settings = settings.model_copy(update={"train": section})
     job = Job(
-        "neighbours", "neighbours", {"dataset": dataset}, catalog.dataset(dataset).only("language")
+        "train",
+        "train.xe",
+        {"dataset": dataset, "seed": settings.seed},
+        settings={"settings": {key: value for key, value in settings if key in _TRAINED_BY}},
+        inputs={
+            "tokens": tokens(catalog, dataset, settings),
+            "features": features.store(catalog, dataset, str(settings.extractor)),
+            "vectors": word_vectors(settings),
+        },
+        options={"name": model},
+        after=_same_features(catalog, dataset, settings),
     )
-    job.inputs["captions"] = data.captions(catalog, dataset)
-    job.inputs["features"] = features.store(catalog, dataset, str(first.extractor))
+    _read_given_model(catalog, job, settings)
+    run_users_network(job, settings)
     return job
 
 
+def scst(catalog: Catalog, dataset: str, model: str) -> Job:
+    origin = train(catalog, dataset, model)
+    return Job(
+        "scst",
+        "train.scst",
+        origin.wildcards,
+        settings={"settings": catalog.model(model, dataset).scst},
+        inputs={
+            "tokens": origin.inputs["tokens"],
+            "features": origin.inputs["features"],
+            "origin": origin,
+        },
+        files={"network.source": origin.files.get("network.source", [])},
+        options=origin.options,
+    )
+
+
+def neighbours(catalog: Catalog, dataset: str, model: str) -> Job:
+    """The index is built from the features of the model's first network."""
+    first = catalog.model(members(catalog, dataset, model)[0], dataset)
+    return Job(
+        "neighbours",
+        "neighbours",
+        {"dataset": dataset},
+        settings=catalog.dataset(dataset).only("language"),
+        inputs={
+            "captions": data.captions(catalog, dataset),
+            "features": features.store(catalog, dataset, str(first.extractor)),
+        },
+    )
+
+
 @cache
-def model(catalog: Catalog, dataset: str, name: str) -> Job:
-    own, where = catalog.model(name, dataset), {"dataset": dataset, "model": name}
-    if not own.has_folder:
+def model_folder(catalog: Catalog, dataset: str, model: str) -> Job:
+    settings = catalog.model(model, dataset)
+    if not settings.has_folder:
         raise ShowtellError(
-            f"models.{name} trains nothing, so it has no model folder to caption with or to join "
-            f"an ensemble. Its captions are the target reports/{dataset}_{name}/predictions.json."
+            f"models.{model} trains nothing, so it has no model folder to caption with or to join "
+            f"an ensemble. Its captions are the target reports/{dataset}_{model}/predictions.json."
         )
-    # Given weights keep those of their own settings that are not stated here.
-    decode = own.decode.model_dump(mode="json", exclude_unset=True) if own.weights else own.decode
-    settings = {"decode": decode, "ensemble": own.ensemble, "given": own.weights}
-    job = Job("model", "publish", where, settings, {"parts": [], "detector": None})
-    if rule := own.decode.constraints:
-        if not catalog.extractor(rule.detector).detector:
-            raise ShowtellError(f"constraints need a detector, which {rule.detector} is not.")
-        job.inputs["detector"] = features.weights(catalog, rule.detector)
-    if own.decode.consensus:
-        job.inputs["neighbours"] = neighbours(catalog, dataset, name)
-    if not own.weights and (labellers := data.labelled_by(catalog, dataset)):
+    job = Job(
+        "model",
+        "publish",
+        {"dataset": dataset, "model": model},
+        {"decode": settings.decode, "ensemble": settings.ensemble, "given": settings.weights},
+        {"parts": [], "detector": _detector(catalog, settings)},
+    )
+    if settings.decode.consensus:
+        job.inputs["neighbours"] = neighbours(catalog, dataset, model)
+    if settings.weights:
+        # Given weights keep those of their own settings that are not stated here.
+        job.settings["decode"] = settings.decode.model_dump(mode="json", exclude_unset=True)
+        job.settings["extractor"] = settings.extractor
+        job.after = _same_features(catalog, dataset, settings)
+        _read_given_model(catalog, job, settings)
+        return job
+    if labellers := data.labelled_by(catalog, dataset):
         job.settings["labelled_by"] = labellers
-    if own.ensemble:
-        job.after = [same_words(catalog, dataset, name)]
-        job.inputs["parts"] = [model(catalog, dataset, member) for member in own.ensemble]
-    elif own.weights:
-        job.settings["extractor"], job.after = own.extractor, _same_features(catalog, dataset, own)
+    if settings.ensemble:
+        job.after = [same_words(catalog, dataset, model)]
+        job.inputs["parts"] = [model_folder(catalog, dataset, name) for name in settings.ensemble]
     elif other := catalog.dataset(dataset).train_on:
-        raise ShowtellError(f"{dataset} is only decoded; its model is models/{other}_{name}.")
+        raise ShowtellError(f"{dataset} is only decoded; its model is models/{other}_{model}.")
     else:
-        job.inputs["parts"] = [_run(catalog, dataset, name, own)]
-    return _with_folder(catalog, own.weights, job)
+        last_stage = scst if settings.scst.epochs else train
+        job.inputs["parts"] = [last_stage(catalog, dataset, model)]
+    return job
+
+
+def _detector(catalog: Catalog, settings: Model) -> Job | None:
+    """The weights of the detector that finds a model's constraints."""
+    constraints = settings.decode.constraints
+    if not constraints:
+        return None
+    if not catalog.extractor(constraints.detector).detector:
+        raise ShowtellError(f"constraints need a detector, which {constraints.detector} is not.")
+    return features.weights(catalog, constraints.detector)

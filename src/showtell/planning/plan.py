@@ -1,4 +1,4 @@
-"""The jobs that the settings describe, as a scheduler asks for them."""
+"""The jobs that the settings describe, and which of them must run. It needs no Snakemake."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -9,90 +9,183 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from showtell.cache.jobs import Cache, Job
-from showtell.cache.paths import output
+from showtell.cache.calls import Call, Read
+from showtell.cache.freshness import Cache
+from showtell.cache.jobs import Job
+from showtell.cache.paths import output, rule_of
 from showtell.cache.records import Record
 from showtell.config.catalog import Catalog
 from showtell.errors import ShowtellError
-from showtell.planning import data, features, models, reports
-from showtell.planning.sources import read_source
+from showtell.planning import captioning, features, models
+from showtell.planning.rules import RULES
+from showtell.planning.sources import forget_scans, read_source
 
-CHECKS = ("check_network", "outside", "evidence")
+CHECKS = ("check_network", "outside", "evidence")  # quick rules that may refuse the user's files
+TRAINING = ("train", "scst")
+
+
+def _never(job: Job) -> bool:
+    return False
 
 
 class Plan:
-    def __init__(self, catalog: Catalog, forced: Callable[[Job], bool] = lambda _: False) -> None:
-        self.catalog, self.cache = catalog, Cache(read_source, forced)
-        self.jobs: dict[Path, Job] = {}  # those that were asked for, and what they wait for
-        self._waits = defaultdict[Path, dict[Path, Job]](dict)
-        self._path = cache(self._path_to_read)
+    def __init__(
+        self,
+        catalog: Catalog,
+        is_forced: Callable[[Job], bool] = _never,
+        awaits_users_rule: Callable[[Job], bool] = _never,
+    ) -> None:
+        """`awaits_users_rule` says whether a file behind a job is about to be written anew."""
+        forget_scans()
+        self.catalog = catalog
+        self.cache = Cache(read_source, self.job_at, is_forced)
+        self.jobs: dict[Path, Job] = {}  # those that have been asked for, by their output
+        self._awaits_users_rule = awaits_users_rule
+        self._checks_before: dict[Path, dict[Path, Job]] = defaultdict(dict)
+        self._path_to_read = cache(self._find_path_to_read)
 
     def job(self, rule: str, wildcards: Mapping[str, str]) -> Job:
-        if (out := output(rule, **wildcards)) not in self.jobs and "key" in wildcards:
-            seeds = [wildcards.get("seed", "0")]
-            for dataset in {wildcards.get("dataset", d) for d in self.catalog.names("datasets")}:
-                self.jobs |= {j.out: j for j in self.configured(dataset, seeds) if j.out == out}
-            if out not in self.jobs:
-                raise ShowtellError(f"{out}: no model in the settings needs this any more.")
-        elif out not in self.jobs:  # a function of the rule's name takes its wildcards
-            module = next(m for m in (data, features, models, reports) if hasattr(m, rule))
-            named = {"name" if key == "model" else key: w for key, w in wildcards.items()}
-            self.jobs[out] = getattr(module, rule)(self.catalog, **named)
+        out = output(rule, **wildcards)
+        if out not in self.jobs:
+            job = self._build(rule, wildcards)
+            self._refuse_circle(job, ())
+            self.jobs[out] = job
         return self.jobs[out]
+
+    def job_at(self, target: str | Path) -> Job:
+        found = rule_of(target)
+        if not found:
+            raise ShowtellError(
+                "no rule makes this. A target is a path such as reports/coco_m2.json."
+            )
+        return self.job(*found)
+
+    def _build(self, rule: str, wildcards: Mapping[str, str]) -> Job:
+        if plan := RULES[rule].plan:
+            return plan(self.catalog, **wildcards)
+        out = output(rule, **wildcards)
+        datasets = self.catalog.names("datasets")
+        for dataset in [wildcards["dataset"]] if "dataset" in wildcards else datasets:
+            for job in self.configured(dataset, [wildcards.get("seed", "0")]):
+                if job.out == out:
+                    return job
+        raise ShowtellError(f"{out}: no model in the settings needs this any more.")
+
+    def _refuse_circle(self, job: Job, behind: tuple[Path, ...]) -> None:
+        """A setting may name another job's output, such as a model folder, but not its own."""
+        for origin in {path for step in job.upstream for path in step.origins}:
+            if origin in behind:
+                raise ShowtellError(f"{origin} is made from itself. Name another in the settings.")
+            found = rule_of(origin)
+            assert found
+            self._refuse_circle(self._build(*found), (*behind, origin))
 
     def configured(self, dataset: str, seeds: list[str]) -> Iterator[Job]:
         """The jobs of every model and extractor on a data set."""
-        catalog, names = self.catalog, self.catalog.names("models")
-        last = [features.store(catalog, dataset, name) for name in catalog.names("extractors")]
-        for name in [f"{name}-seed{seed}" for seed in seeds for name in names] + names:
-            with suppress(ShowtellError):  # no target on this data set
-                last += [reports.decode(catalog, dataset, name, s) for s in ("val", "test")]
-        return (job for one in last for step in one.upstream for job in (step, *step.after))
+        catalog = self.catalog
+        names = catalog.names("models")
+        names += [f"{name}-seed{seed}" for seed in seeds for name in names]
+        last_jobs = [features.store(catalog, dataset, name) for name in catalog.names("extractors")]
+        for name in names:
+            with suppress(ShowtellError):  # this model has no target on this data set
+                last_jobs += [captioning.decode(catalog, dataset, name, s) for s in ("val", "test")]
+        for last in last_jobs:
+            for job in last.upstream:
+                yield job
+                yield from job.after
 
-    def needs(self, job: Job) -> list[Job] | None:
-        """The jobs that must be up to date before this one runs, or None if it need not run."""
-        if self.cache.is_fresh(job):
-            return None
-        job.check()
-        if crops := job.inputs.get("crops"):  # extractors share them, so only now is this known
-            assert isinstance(crops, Job)
-            crops.after += [read for read in job.reads if read.rule == "weights"]
-        self._checks_first(job)
-        needed = [j for j in job.reads if self._path(job, j) == j.out] + job.after + job.origins
-        needed += self._waits[job.out].values()
-        return [self.jobs.setdefault(one.out, one) for one in needed]
+    def why_stale(self, job: Job) -> str | None:
+        try:
+            return self.cache.why_stale(job)
+        except ShowtellError:
+            if not self._awaits_users_rule(job):
+                raise
+            return "a rule of yours is yet to write its files"
 
-    def _checks_first(self, job: Job) -> None:
-        """A bad file must stop a run before its training, also where there are cores for both."""
-        steps = (step for one in job.upstream for step in (one, *one.after) if step.rule in CHECKS)
-        # Captions that a model writes can only be checked after its training.
-        checks = {j.out: j for j in steps if not any(one.origins for one in j.upstream)}
-        for run in (one for one in job.upstream if one.rule in ("train", "scst")):
-            self._waits[run.out] |= checks
+    def dependencies(self, job: Job) -> list[Job]:
+        """The jobs whose outputs it reads, or needs to be there."""
+        jobs = job.reads + job.after + [self.job_at(origin) for origin in job.origins]
+        return [self.jobs.setdefault(earlier.out, earlier) for earlier in jobs]
 
-    def _path_to_read(self, job: Job, read: Job) -> Path:
-        """A model whose run has been deleted is made from a published one, if that will stay."""
-        if job.rule == "model" and read.rule in ("train", "scst") and not self.cache.is_fresh(read):
-            folders = sorted(job.out.parent.glob(f"{job.wildcards['dataset']}_*"))
-            for folder in sorted(folders, key=lambda folder: -Record.of(folder).forced_at):
-                now = [read]
-                with suppress(ShowtellError):  # one that is no longer in the settings stays too
-                    now = models.model(self.catalog, *folder.name.split("_", 1)).reads
-                if read.key in (one.key for one in now) and self.cache.has_weights_of(folder, read):
-                    return folder
+    def needs(self, job: Job) -> list[Job]:
+        """The jobs that must be up to date before this one runs. Refuses one that cannot work."""
+        try:
+            for check in job.checks:
+                check()
+        except ShowtellError:
+            if not self._awaits_users_rule(job):
+                raise
+        self._put_checks_first(job)
+        replaced = {read.out for read in job.reads if self._path_to_read(job, read) != read.out}
+        return [earlier for earlier in self.dependencies(job) if earlier.out not in replaced]
+
+    def checks_before(self, job: Job) -> list[Job]:
+        """Quick jobs that it does not need, but whose failure would make its long work useless."""
+        checks = self._checks_before[job.out].values()
+        return [self.jobs.setdefault(check.out, check) for check in checks]
+
+    def _put_checks_first(self, job: Job) -> None:
+        """Priorities are not enough: with cores for both, the long work would start as well."""
+        if job.rule == "extract_grid":
+            crops, weights = job.reads
+            self._checks_before[crops.out][weights.out] = weights
+        steps = [step for earlier in job.upstream for step in (earlier, *earlier.after)]
+        runs = [step for step in steps if step.rule in TRAINING]
+        for check in steps:
+            # Captions that a model writes can only be checked after its training.
+            if check.rule in CHECKS and not any(step.origins for step in check.upstream):
+                for run in runs:
+                    self._checks_before[run.out][check.out] = check
+
+    def due(self, job: Job, found: dict[Path, Job]) -> dict[Path, Job]:
+        """Add to `found` all that must run for this job, each after what it needs."""
+        if job.out not in found and self.why_stale(job):
+            for earlier in self.needs(job) + self.checks_before(job):
+                self.due(earlier, found)
+            found[job.out] = job
+        return found
+
+    def _find_path_to_read(self, job: Job, read: Job) -> Path:
+        """If a training output is gone, reuse the weights of a folder in models/ that will stay."""
+        if job.rule != "model" or read.rule not in TRAINING:
+            return read.out
+        if not self.why_stale(read) or self._awaits_users_rule(read):
+            return read.out
+        folders = sorted(job.out.parent.glob(f"{job.wildcards['dataset']}_*"))
+        folders.sort(key=lambda folder: Record.of(folder).forced_at, reverse=True)
+        for folder in folders:
+            if self._keeps_weights(folder, read) and self.cache.has_weights_of(folder, read):
+                return folder
         return read.out
 
-    def call(self, job: Job) -> dict[str, Any]:
-        """All that `showtell stage` needs to do the job and to record it, as plain data."""
+    def _keeps_weights(self, folder: Path, run: Job) -> bool:
+        """False if the settings now give this folder the weights of another run."""
+        try:
+            job = models.model_folder(self.catalog, *folder.name.split("_", 1))
+        except ShowtellError:  # it is no longer in the settings, so nothing writes to it
+            return True
+        return any(read.key == run.key for read in job.reads)
 
-        def paths(read: Any) -> Any:
-            return [*map(paths, read)] if isinstance(read, list) else read and self._path(job, read)
-
-        values = self.catalog.top.only("device", "save_seconds") | job.wildcards | job.settings
-        values |= job.options | {key: paths(read) for key, read in job.inputs.items()} | job.outputs
-        record = {"key": job.key, "inputs": [one.key for one in job.reads]}
-        record["upstream"] = sorted({one.key for one in job.upstream})
-        call = {"arguments": values, "record": record, "sources": job.sources}
-        reads = [[paths(j), j.key, [s for u in j.upstream for s in u.sources]] for j in job.reads]
-        files = {"reads": reads, "outputs": [*job.outputs.values()]}
-        return to_jsonable_python(call | files, by_alias=True)
+    def call(self, job: Job) -> Call:
+        """All that `showtell stage` needs to do the job and to record it."""
+        arguments: dict[str, Any] = self.catalog.top.only("device", "save_seconds")
+        arguments |= job.wildcards | job.settings | job.options
+        for name, value in job.inputs.items():
+            if isinstance(value, list):
+                arguments[name] = [self._path_to_read(job, read) for read in value]
+            else:
+                arguments[name] = self._path_to_read(job, value) if value else None
+        arguments |= job.outputs
+        reads = []
+        for read in job.reads:
+            labels = dict.fromkeys(label for step in read.upstream for label in step.sources)
+            reads.append(Read(self._path_to_read(job, read), read.key, list(labels)))
+        record = Record(
+            key=job.key,
+            inputs=[read.key for read in job.reads],
+            upstream=sorted({step.key for step in job.upstream}),
+            settings=job.settings_upstream(),
+        )
+        outputs = list(job.outputs.values())
+        arguments = to_jsonable_python(arguments, by_alias=True)
+        return Call(job.stage, arguments, reads, outputs, record, job.sources, job.places)

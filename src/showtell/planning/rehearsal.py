@@ -10,62 +10,91 @@ from showtell.cache.records import Record
 from showtell.config.model import epoch_count
 from showtell.io.files import read_json
 from showtell.planning import data
-from showtell.planning.plan import Plan
+from showtell.planning.plan import TRAINING, Plan
+from showtell.planning.sources import forget_scans
 
 log = logging.getLogger(__name__)
 
 
 def estimate_full_runs(plan: Plan) -> None:
-    jobs = {one.out: one for job in plan.jobs.values() for one in job.upstream}.values()
-    for name in dict.fromkeys(job.wildcards.get("dataset") for job in jobs):
-        own = [job for job in jobs if job.wildcards.get("dataset") == name]
-        if name and plan.catalog.dataset(name).limit and all(job.out.exists() for job in own):
-            data.scan.cache_clear()  # its captions may have been downloaded since
-            found = data.scan(plan.catalog, name)
-            if found and (whole := found["whole"]) > (part := len(found["paths"])):
-                log.info("%s is %d of %d images. %s", name, part, whole, estimate(own, part, whole))
+    by_dataset: dict[str, dict[Path, Job]] = defaultdict(dict)
+    for last in plan.jobs.values():
+        for job in last.upstream:
+            if "dataset" in job.wildcards:
+                by_dataset[job.wildcards["dataset"]][job.out] = job
+    for dataset, jobs in by_dataset.items():
+        if not plan.catalog.dataset(dataset).limit or not all(out.exists() for out in jobs):
+            continue
+        forget_scans()  # its captions may have been downloaded since it was planned
+        found = data.scan(plan.catalog, dataset)
+        part = len(found.get("paths", ()))
+        if part < found.get("whole", 0):
+            text = estimate(list(jobs.values()), part, found["whole"])
+            log.info("%s is %d of %d images. %s", dataset, part, found["whole"], text)
 
 
 def estimate(jobs: list[Job], part: int, whole: int) -> str:
     """A job's loops over images or steps grow with the data. Its start does not."""
-    lines, seconds, least, most = [], defaultdict[str, float](float), 0.0, 0.0
-    scale, unmeasured = whole / part, set()
+    scale = whole / part
+    seconds = defaultdict[str, float](float)  # by rule
+    unmeasured = set()
+    training_lines = []
+    least_training = 0.0
+    most_training = 0.0
     for job in reversed(jobs):
         taken = timing(job.out)
-        loops, start = taken.get("in_loops", 0), taken.get("seconds", 0) - taken.get("in_loops", 0)
-        if job.rule in ("train", "scst") and loops:
-            settings = job.settings["settings"]
-            settings = settings["train"] if job.rule == "train" else settings
-            last = read_json(job.out / "history.json")[-1]
-            steps = scale * last["step"] / last["epoch"]
-            epoch, high = steps * loops / taken["items"], epoch_count(settings.epochs, steps)
-            low = min(high, (settings.patience or high) + 1)
-            count = f"{low} to {high}" if low < high else high
-            lines.append(f"  {job.rule:16} {_time(epoch)} an epoch, for {count} epochs")
-            least, most = least + start + low * epoch, most + start + high * epoch
-        elif job.rule in ("train", "scst") or ("shard" in job.wildcards and not loops):
+        loops = taken.get("in_loops", 0)
+        start = taken.get("seconds", 0) - loops
+        if not loops and (job.rule in TRAINING or "shard" in job.wildcards):
             unmeasured.add(job.rule)
-        elif (
-            "shard" in job.wildcards and job.rule != "generate"
-        ):  # it may have found some of its photos done
+        elif job.rule in TRAINING:
+            steps, fewest, most = _full_training(job, scale)
+            epoch = steps * loops / taken["items"]
+            count = f"{fewest} to {most}" if fewest < most else most
+            training_lines.append(f"  {job.rule:16} {_time(epoch)} an epoch, for {count} epochs")
+            least_training += start + fewest * epoch
+            most_training += start + most * epoch
+        elif "shard" in job.wildcards and job.rule != "generate":
+            # By the photo, since the job may have found some of its photos done.
             photos = whole / int(job.wildcards["shard"].split("-of-")[1])
             seconds[job.rule] += start + photos * loops / taken["items"]
         else:
             seconds[job.rule] += start + scale * loops
-    lines = [f"  {rule:16} {_time(s)}" for rule, s in seconds.items() if s >= 60] + lines
+
+    low = _time(sum(seconds.values()) + least_training)
+    high = _time(sum(seconds.values()) + most_training)
+    total = low if low == high else f"{low} to {high}"
+    lines = [
+        f"On this hardware, all of them take about {total} of jobs and "
+        f"{_gigabytes(jobs, scale):.1f} GB, beside the downloads."
+    ]
+    lines += [f"  {rule:16} {_time(value)}" for rule, value in seconds.items() if value >= 60]
+    lines += training_lines
     lines += [f"  {rule:16} not counted: its work was found done" for rule in sorted(unmeasured)]
-    low_time, high_time = (_time(sum(seconds.values()) + more) for more in (least, most))
-    total = low_time if low_time == high_time else f"{low_time} to {high_time}"
-    claims = {Path(claim).parents[1] for job in jobs if (claim := Record.of(job.out).claim)}
+    return "\n".join(lines)
+
+
+def _full_training(job: Job, scale: float) -> tuple[float, int, int]:
+    """On all the data: the steps of an epoch, and the fewest and the most epochs."""
+    settings = job.settings["settings"]
+    if job.rule == "train":
+        settings = settings["train"]
+    last = read_json(job.out / "history.json")[-1]
+    steps = scale * last["step"] / last["epoch"]
+    most = epoch_count(settings.epochs, steps)
+    fewest = min(most, settings.patience + 1) if settings.patience else most
+    return steps, fewest, most
+
+
+def _gigabytes(jobs: list[Job], scale: float) -> float:
     # Rows lie twice while their store is written. A run is as large as its network.
     growth = {"crops": scale, "rows": 2 * scale, "runs": 1, "captions": scale}
-    size = sum(growth[folder.parts[2]] * _bytes(folder) for folder in claims)
-    heading = f"On this hardware, all of them take about {total} of jobs and {size / 1e9:.1f} GB"
-    return "\n".join([f"{heading}, beside the downloads.", *lines])
-
-
-def _bytes(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    claims = [Record.of(job.out).claim for job in jobs]
+    total = 0.0
+    for folder in {Path(claim).parents[1] for claim in claims if claim}:
+        size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+        total += growth[folder.parts[2]] * size
+    return total / 1e9
 
 
 def _time(seconds: float) -> str:

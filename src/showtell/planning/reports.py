@@ -1,234 +1,206 @@
-"""The jobs from a model folder to captions, scores and pages."""
+"""The jobs from a split's captions to scores, pages and comparisons."""
 
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
-from showtell.cache.jobs import Job
+from showtell.cache.jobs import Job, Source
 from showtell.config.catalog import Catalog
 from showtell.config.choices import ENGLISH_ONLY, WITHOUT_REFERENCES
 from showtell.config.comparison import spelled
 from showtell.datasets import groups
 from showtell.errors import ShowtellError, some
-from showtell.io.files import check_size
-from showtell.planning import data, features, models
+from showtell.planning import captioning, data, models
 
-
-def training_dataset(catalog: Catalog, dataset: str) -> str:
-    """The data set whose models decode this one."""
-    return catalog.dataset(dataset).train_on or dataset
-
-
-def extractors(catalog: Catalog, dataset: str, name: str) -> list[str]:
-    home = training_dataset(catalog, dataset)
-    members = (catalog.model(m, home) for m in models.members(catalog, home, name))
-    return [member.extractor for member in members if member.extractor]
-
-
-def _checkpoint(source: str, **settings: Any) -> Job:
-    job = Job("checkpoint", "fetch.checkpoint", {}, {"source": source} | settings, always=True)
-    job.sources[f"checkpoint {source}"] = ["pretrained", source]
-    return job
-
-
-@cache
-def generate(catalog: Catalog, dataset: str, name: str, split: str, shard: str) -> Job:
-    own = catalog.model(name, dataset)
-    inputs: dict[str, Any] = {
-        "captions": data.captions(catalog, dataset),
-        "photos": data.photos(catalog, dataset),
-    }
-    inputs["checkpoint"] = _checkpoint(str(own.pretrained), judges=False)
-    where = {"dataset": dataset, "model": name, "split": split, "shard": shard}
-    return Job("generate", "generate.shard", where, {"settings": own.ready_made}, inputs)
-
-
-def _untrained(catalog: Catalog, dataset: str, name: str, split: str) -> Job:
-    """Its captions end in the same files as a network's."""
-    own, where = catalog.model(name, dataset), {"dataset": dataset, "model": name, "split": split}
-    if own.predictions:
-        job = Job("outside", "outside.read", where, {"file": own.predictions})
-        job.inputs["captions"] = data.captions(catalog, dataset)
-        job.sources[f"predictions {own.predictions}"] = ["files", [own.predictions]]
-        job.check = partial(check_size, Path(own.predictions).expanduser())
-        return Job("decode", "outside", where, inputs=job.inputs | {"read": job})
-    if own.pretrained:
-        shards = [generate(catalog, dataset, name, split, s) for s in data.shards(catalog, dataset)]
-        return Job(
-            "decode",
-            "generate.gather",
-            where,
-            shards[0].settings,
-            shards[0].inputs | {"shards": shards},
-        )
-    inputs: dict[str, Any] = {
-        "neighbours": models.neighbours(catalog, training_dataset(catalog, dataset), name),
-        "captions": data.captions(catalog, dataset),
-        "features": features.store(catalog, dataset, str(own.extractor)),
-    }
-    return Job("decode", "nearest", where, {"count": own.nearest}, inputs)
-
-
-@cache
-def decode(catalog: Catalog, dataset: str, name: str, split: str) -> Job:
-    if not catalog.model(name, dataset).has_folder:
-        return _untrained(catalog, dataset, name, split)
-    home, read = training_dataset(catalog, dataset), extractors(catalog, dataset, name)
-    if home != dataset and catalog.model(name, dataset).decode != catalog.model(name).decode:
-        raise ShowtellError(
-            f"models.{name}.per_dataset.{dataset}.decode: that set is decoded by "
-            f"models/{home}_{name} as it is. Put these settings in a model of their "
-            f"own, with `base: {name}`; it shares the training."
-        )
-    inputs: dict[str, Any] = {
-        "trained": models.model(catalog, home, name),
-        "captions": data.captions(catalog, dataset),
-        "features": [features.store(catalog, dataset, extractor) for extractor in read],
-        "detections": None,
-    }
-    job = Job("decode", "decode", {"dataset": dataset, "model": name, "split": split}, {}, inputs)
-    if rule := (own := catalog.model(name, home)).decode.constraints:
-        inputs["detections"] = (
-            features.store(catalog, dataset, rule.detector)
-            if rule.detector in read
-            else features.detect(catalog, dataset=dataset, split=split, extractor=rule.detector)
-        )
-        job.after = models.word_vectors(own)  # for words that are new to it
-    members = (catalog.model(member, home) for member in models.members(catalog, home, name))
-    return models.with_networks(job, *members)
-
-
-@cache
-def predictions(catalog: Catalog, dataset: str, name: str) -> Job:
-    where, decoded = {"dataset": dataset, "model": name}, decode(catalog, dataset, name, "test")
-    return Job("predictions", "score.predictions", where, inputs={"decoded": decoded})
+JAVA = Source("Java", "java", [False])
+SPICE = Source("Java or the jars of SPICE", "java", [True])
 
 
 @cache
 def spice_jars(catalog: Catalog) -> Job:
-    return Job("spice_jars", "fetch.jars", {}, sources={"SPICE": ["java", True]})
+    return Job("spice_jars", "fetch.jars", {}, sources={"SPICE": SPICE})
 
 
 @cache
 def evidence(catalog: Catalog, dataset: str, split: str) -> Job:
-    own = catalog.dataset(dataset)
+    settings = catalog.dataset(dataset)
     job = Job("evidence", "preflight.evidence", {"dataset": dataset, "split": split})
     job.inputs["captions"] = data.captions(catalog, dataset)
-    if "clipscore" in own.metrics:
-        job.inputs["judge"] = _checkpoint(own.judge, judges=True)
-    if "chair" in own.metrics:
-        job.settings["objects"], job.sources[f"{dataset}: objects"] = (
-            own.objects,
-            ["files", own.objects],
-        )
-    if own.groups:
-        fetched = data.downloads(catalog, dataset, "captions") * (not groups.is_file(own.groups))
-        files = [own.groups] if groups.is_file(own.groups) else own.captions or [own.root or ""]
-        job.settings["groups"], job.sources[f"{dataset}: groups"] = own.groups, ["texts", files]
-        job.inputs["downloads"], job.options["settings"] = fetched, own
+    if "clipscore" in settings.metrics:
+        job.inputs["judge"] = captioning.checkpoint(settings.judge, judges=True)
+    if "chair" in settings.metrics:
+        files = settings.objects
+        job.settings["objects"] = files
+        job.sources[f"{dataset}: objects"] = Source(some(files, 2), "files", [files])
+        job.files["objects"] = files
+    if settings.groups:
+        if groups.is_file(settings.groups):
+            files = [settings.groups]
+            job.inputs["downloads"] = []
+        else:  # a column of the caption files
+            files = settings.captions or [settings.root or ""]
+            job.inputs["downloads"] = data.downloads(catalog, dataset, "captions")
+        job.settings["groups"] = settings.groups
+        job.sources[f"{dataset}: groups"] = Source(some(files, 2), "texts", [files])
+        job.files["groups"] = [path for path in files if path]
+        job.options["settings"] = settings
     return job
 
 
 @cache
-def score(catalog: Catalog, dataset: str, name: str, split: str = "test") -> Job:
-    def check() -> None:
-        if ENGLISH_ONLY.issuperset(own.metrics) and own.metrics and own.language != "en":
-            raise ShowtellError(
-                f"datasets.{dataset}.metrics: {some(own.metrics)} can score only English, and the "
-                f"language is {own.language}. Add one of bleu, rouge and cider."
-            )
-        captioned = data.scan(catalog, dataset).get("captioned", True)
-        if not (captioned or WITHOUT_REFERENCES.issuperset(own.metrics)):
-            raise ShowtellError(
-                f"datasets.{dataset} has no captions to score against. Its captions are the "
-                f"target reports/{dataset}_{name}/predictions.json; "
-                "`metrics: [clipscore]` needs none."
-            )
-
-    own, decoded = catalog.dataset(dataset), decode(catalog, dataset, name, split)
-    rule, where = "score" if split == "test" else "score_val", {"dataset": dataset, "model": name}
-    job = Job(rule, "score", where, own.only("metrics", "language") | {"split": split}, check=check)
-    home = training_dataset(catalog, dataset)
-    job.inputs = {key: decoded.inputs.get(key) for key in ("trained", "captions")}
-    if catalog.model(name, dataset).untrained in (None, "nearest"):
+def score(catalog: Catalog, dataset: str, model: str, split: str = "test") -> Job:
+    settings = catalog.dataset(dataset)
+    decoded = captioning.decode(catalog, dataset, model, split)
+    job = Job(
+        "score" if split == "test" else "score_val",
+        "score",
+        {"dataset": dataset, "model": model},
+        settings=settings.only("metrics", "language") | {"split": split},
+        inputs={"trained": decoded.inputs.get("trained"), "captions": decoded.inputs["captions"]},
+        sources={"Java": JAVA},
+        checks=[partial(_check_can_be_scored, catalog, dataset, model)],
+    )
+    home = captioning.training_dataset(catalog, dataset)
+    kind = catalog.model(model, dataset).untrained
+    if kind in (None, "nearest"):
         job.inputs["training_captions"] = data.captions(catalog, home)
     if labellers := data.labelled_by(catalog, dataset):
         job.settings["references_by"] = labellers
-    if catalog.model(name, dataset).nearest and (labellers := data.labelled_by(catalog, home)):
+    if kind == "nearest" and (labellers := data.labelled_by(catalog, home)):
         job.settings["training_by"] = labellers
-    if WITHOUT_REFERENCES.intersection(own.metrics) or own.groups:
+    if WITHOUT_REFERENCES.intersection(settings.metrics) or settings.groups:
         job.inputs["evidence"] = evidence(catalog, dataset, split)
-        job.inputs["photos"] = data.photos(catalog, dataset) if "clipscore" in own.metrics else None
-    job.inputs["decoded"], job.sources["Java"] = decoded, ["java", False]
+    if "clipscore" in settings.metrics:
+        job.inputs["photos"] = data.photos(catalog, dataset)
+    job.inputs["decoded"] = decoded
     if split == "test":
-        job.inputs["predictions"] = predictions(catalog, dataset, name)
-    if "spice" in own.metrics and own.language == "en":
-        job.after, job.sources["SPICE"] = [spice_jars(catalog)], ["java", True]
+        job.inputs["predictions"] = captioning.predictions(catalog, dataset, model)
+    if "spice" in settings.metrics and settings.language == "en":
+        job.after.append(spice_jars(catalog))
+        job.sources["SPICE"] = SPICE
     return job
 
 
-def score_val(catalog: Catalog, dataset: str, name: str) -> Job:
-    return score(catalog, dataset, name, "val")
+def score_val(catalog: Catalog, dataset: str, model: str) -> Job:
+    return score(catalog, dataset, model, "val")
 
 
-def _shown(catalog: Catalog, dataset: str, names: list[str]) -> dict[str, Any]:
+def _check_can_be_scored(catalog: Catalog, dataset: str, model: str) -> None:
+    settings = catalog.dataset(dataset)
+    metrics = settings.metrics
+    if metrics and ENGLISH_ONLY.issuperset(metrics) and settings.language != "en":
+        raise ShowtellError(
+            f"datasets.{dataset}.metrics: {some(metrics)} can score only English, and the "
+            f"language is {settings.language}. Add one of bleu, rouge and cider."
+        )
+    captioned = data.scan(catalog, dataset).get("captioned", True)
+    if not (captioned or WITHOUT_REFERENCES.issuperset(metrics)):
+        raise ShowtellError(
+            f"datasets.{dataset} has no captions to score against. Its captions are the "
+            f"target reports/{dataset}_{model}/predictions.json; "
+            "`metrics: [clipscore]` needs none."
+        )
+
+
+def _photos_to_show(catalog: Catalog, dataset: str, names: list[str]) -> Job | None:
     """A page shows photos where there are any, but downloads none for that alone."""
-    read = [catalog.extractor(e) for name in names for e in extractors(catalog, dataset, name)]
-    own = catalog.dataset(dataset)
-    extracted = any(not one.imported for one in read)
-    at_hand = own.images or extracted or any(catalog.model(n, dataset).pretrained for n in names)
-    photos = data.photos(catalog, dataset) if at_hand else None
-    return {"captions": data.captions(catalog, dataset), "photos": photos}
+    extractors = [e for name in names for e in captioning.extractors(catalog, dataset, name)]
+    extracted = any(not catalog.extractor(name).imported for name in extractors)
+    ready_made = any(catalog.model(name, dataset).pretrained for name in names)
+    if catalog.dataset(dataset).images or extracted or ready_made:
+        return data.photos(catalog, dataset)
+    return None
 
 
 @cache
 def _rows(catalog: Catalog, comparison: str) -> list[dict[str, Any]]:
-    """For each point of each model, its runs with their seeds."""
-    wanted, rows = catalog.comparison(comparison), []
-    home = training_dataset(catalog, str(wanted.dataset))
+    """A row for each model at each point of `vary:`, with its runs and their seeds."""
+    wanted = catalog.comparison(comparison)
+    home = captioning.training_dataset(catalog, str(wanted.dataset))
+    rows = []
     for model in dict.fromkeys(wanted.models):
         for name, point in wanted.points(model, catalog.model(model)).items():
-            own = catalog.model(name, home)
-            seeded = own.reads("train") or own.temperature  # else seeds would change nothing
-            runs = [(f"{name}-seed{seed}", seed) for seed in dict.fromkeys(wanted.seeds) if seeded]
-            runs = runs or [(name, own.seed if seeded else None)]  # type: ignore[list-item]
+            settings = catalog.model(name, home)
+            runs: list[tuple[str, int | None]]
+            if not (settings.reads("train") or settings.temperature):  # a seed changes nothing
+                runs = [(name, None)]
+            elif wanted.seeds:
+                runs = [(f"{name}-seed{seed}", seed) for seed in dict.fromkeys(wanted.seeds)]
+            else:
+                runs = [(name, settings.seed)]
             rows.append({"model": model, "name": name, "varied": spelled(point), "runs": runs})
     return rows
 
 
-@cache
-def page(catalog: Catalog, dataset: str, name: str) -> Job:
-    report = score(catalog, dataset, name)
-    inputs = {key: report.inputs[key] for key in ("trained", "decoded")} | {"report": report}
-    inputs |= _shown(catalog, dataset, [name])
-    more = decode(catalog, dataset, name, "test").outputs | report.outputs
-    settings = catalog.dataset(dataset).only("language")
-    settings["comparisons"] = [
-        other
-        for other in catalog.names("compare")
-        if catalog.comparison(other).only("dataset", "split")
-        == {"dataset": dataset, "split": "test"}
-        and any(name in dict(row["runs"]) for row in _rows(catalog, other))
-    ]
-    return Job("page", "page", report.wildcards, settings, inputs, options=more)
+def _runs(catalog: Catalog, comparison: str) -> list[str]:
+    return [run for row in _rows(catalog, comparison) for run, _ in row["runs"]]
+
+
+def _comparisons_with(catalog: Catalog, dataset: str, model: str) -> list[str]:
+    found = []
+    for name in catalog.names("compare"):
+        wanted = catalog.comparison(name)
+        if wanted.dataset == dataset and wanted.split == "test" and model in _runs(catalog, name):
+            found.append(name)
+    return found
 
 
 @cache
-def curves(catalog: Catalog, dataset: str, name: str) -> Job:
-    trained = models.model(catalog, training_dataset(catalog, dataset), name)
-    return Job("curves", "page.pdf", {"dataset": dataset, "model": name}, {}, {"trained": trained})
+def page(catalog: Catalog, dataset: str, model: str) -> Job:
+    report = score(catalog, dataset, model)
+    decoded = captioning.decode(catalog, dataset, model, "test")
+    return Job(
+        "page",
+        "page",
+        {"dataset": dataset, "model": model},
+        settings={
+            "language": catalog.dataset(dataset).language,
+            "comparisons": _comparisons_with(catalog, dataset, model),
+        },
+        inputs={
+            "trained": report.inputs["trained"],
+            "decoded": decoded,
+            "report": report,
+            "captions": data.captions(catalog, dataset),
+            "photos": _photos_to_show(catalog, dataset, [model]),
+        },
+        options={
+            "attention": decoded.outputs["attention"],
+            "per_image": report.outputs["per_image"],
+        },
+    )
+
+
+@cache
+def curves(catalog: Catalog, dataset: str, model: str) -> Job:
+    trained = models.model_folder(catalog, captioning.training_dataset(catalog, dataset), model)
+    wildcards = {"dataset": dataset, "model": model}
+    return Job("curves", "page.pdf", wildcards, inputs={"trained": trained})
 
 
 @cache
 def compare(catalog: Catalog, comparison: str) -> Job:
-    wanted, rows = catalog.comparison(comparison), _rows(catalog, comparison)
-    dataset, names = str(wanted.dataset), [run for row in rows for run, _ in row["runs"]]
-    inputs = _shown(catalog, dataset, names)
-    inputs["reports"] = [score(catalog, dataset, name, wanted.split) for name in names]
-    inputs["decoded"] = [decode(catalog, dataset, name, wanted.split) for name in names]
-    if wanted.split == "test":  # which its rows link to
-        inputs["pages"] = [page(catalog, dataset, name) for name in names]
-    settings = wanted.only("dataset", "split") | catalog.dataset(dataset).only("language")
-    job = Job("compare", "compare", {"comparison": comparison}, settings | {"models": rows}, inputs)
-    job.options["counts"] = [report.outputs["counts"] for report in inputs["reports"]]
+    wanted = catalog.comparison(comparison)
+    dataset = str(wanted.dataset)
+    runs = _runs(catalog, comparison)
+    reports = [score(catalog, dataset, run, wanted.split) for run in runs]
+    job = Job(
+        "compare",
+        "compare",
+        {"comparison": comparison},
+        settings={
+            "dataset": dataset,
+            "split": wanted.split,
+            "language": catalog.dataset(dataset).language,
+            "models": _rows(catalog, comparison),
+        },
+        inputs={
+            "captions": data.captions(catalog, dataset),
+            "photos": _photos_to_show(catalog, dataset, runs),
+            "reports": reports,
+            "decoded": [captioning.decode(catalog, dataset, run, wanted.split) for run in runs],
+        },
+        options={"counts": [report.outputs["counts"] for report in reports]},
+    )
+    if wanted.split == "test":  # its rows link to them
+        job.inputs["pages"] = [page(catalog, dataset, run) for run in runs]
     return job

@@ -1,7 +1,10 @@
 """Digests of what jobs read and no job makes. Each is None while its files are not there."""
 
+import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,86 +22,118 @@ from showtell.metrics.java import JavaError, java_version
 from showtell.pretrained.locate import files_beside, locate, weights_files
 
 
-def read_source(source: Source) -> str | None:
-    return globals()[source[0]](*source[1:])
+def _files_below(paths: list[str]) -> list[tuple[str, str]]:
+    """The name and path of each file in these folders. A path to a file stands for itself."""
+    found: list[tuple[str, str]] = []
+    for top in map(os.path.expanduser, paths):
+        found += walk(top) if os.path.isdir(top) else [("", top)]
+    return found
 
 
 def files(paths: list[str]) -> str | None:
     """Of the files at or below these paths."""
-    tops = [os.path.expanduser(path) for path in paths]
-    if not all(map(os.path.exists, tops)):
+    if not all(os.path.exists(os.path.expanduser(path)) for path in paths):
         return None
-    found = [pair for top in tops for pair in (walk(top) if os.path.isdir(top) else [("", top)])]
-    return digest([[name for name, _ in found], file_digests((path for _, path in found), paths)])
+    found = _files_below(paths)
+    names = [name for name, _ in found]
+    return digest([names, file_digests([path for _, path in found], paths)])
 
 
 def texts(paths: list[str]) -> str | None:
     """The same, without photos."""
-    tops = [*map(os.path.expanduser, paths)]
-    inside = [[p for _, p in walk(top)] if os.path.isdir(top) else [top] for top in tops]
-    return files([path for group in inside for path in group if not is_photo(path)])
+    return files([path for _, path in _files_below(paths) if not is_photo(path)])
 
 
 def present(paths: list[str]) -> str:
     return str(all(map(os.path.exists, paths)))
 
 
-@collector_paused()
 def scan(name: str, settings: dict[str, Any], downloaded: list[str]) -> dict[str, Any] | None:
-    """What a data set holds. Its captions are parsed again only when a file has changed."""
-    if not all(Path(f"{folder}.json").exists() and Path(folder).exists() for folder in downloaded):
+    """What a data set holds; None until its captions have been downloaded or written."""
+    return _scan(name, json.dumps(settings), tuple(downloaded))
+
+
+def forget_scans() -> None:
+    """Look at the data sets again, since files may have changed."""
+    _scan.cache_clear()
+
+
+@cache
+@collector_paused()
+def _scan(name: str, settings: str, downloaded: tuple[str, ...]) -> dict[str, Any] | None:
+    dataset = Dataset(**json.loads(settings))
+    awaited = [*downloaded, *(f"{folder}.json" for folder in downloaded)]
+    awaited += [path for path in dataset.captions if labeller(path)]
+    if not all(Path(path).expanduser().exists() for path in awaited):
         return None
-    dataset = Dataset(**settings)
-    if not all(Path(path).expanduser().exists() for path in filter(labeller, dataset.captions)):
-        return None
-    captions, lists = find_sources(name, dataset, downloaded)
-    photos = [*list_photos(photo_folders(dataset, downloaded)).values()]
-    # In a folder, captions lie beside the photos, which need not be read for them.
-    folders = [path for path in captions if Path(path).expanduser().is_dir()]
-    inside = [path for top in folders for _, path in walk(top)]
-    texts = [path for path in inside if not is_photo(path)]
-    texts += map(os.path.expanduser, [*captions, *lists.values()])
-    read = file_digests(texts, ["texts", name])
-    key = digest([code_digest(), settings, photos, inside, texts, read])
+    # Parsing the captions is slow, so the result is kept until a file changes.
+    key = digest([code_digest(), settings, _state_of_files(name, dataset, downloaded)])
     memo = MEMO / f"{digest([name, downloaded])}.json"
     if memo.exists() and (found := read_json(memo))["key"] == key:
         return found
-    manifest = build_manifest(name, dataset, downloaded)
-    locate_photos(manifest, dataset, downloaded)
-    manifest.check()
-    items = [[i.name, i.id, i.split, i.domain, i.captions] for i in manifest.items]
-    found = {
-        "key": key,
-        "captions": digest([items, manifest.left_out]),
-        "names": digest([item[:2] for item in items]),
-        "paths": {i.name: manifest.paths.get(i.name, "") for i in manifest.items},
-        "whole": manifest.whole,
-        "packed": manifest.packed,
-        "captioned": any(item.captions for item in manifest.items),
-    }
+    found = {"key": key} | _parse(name, dataset, downloaded)
     with suppress(OSError, UnicodeError):  # the photos stage names a path that is not UTF-8
         write_json(memo, found)
     return found
 
 
+def _state_of_files(name: str, dataset: Dataset, downloaded: tuple[str, ...]) -> list[Any]:
+    """The names of a data set's files, and the content of those that are no photos."""
+    captions, lists = find_sources(name, dataset, downloaded)
+    photos = list(list_photos(photo_folders(dataset, downloaded)).values())
+    paths = [path for _, path in _files_below([*captions, *lists.values()])]
+    text_files = [path for path in paths if not is_photo(path)]
+    return [photos, paths, file_digests(text_files, ["texts", name])]
+
+
+def _parse(name: str, dataset: Dataset, downloaded: tuple[str, ...]) -> dict[str, Any]:
+    manifest = build_manifest(name, dataset, downloaded)
+    locate_photos(manifest, dataset, downloaded)
+    manifest.check()
+    items = [[i.name, i.id, i.split, i.domain, i.captions] for i in manifest.items]
+    paths = {item.name: manifest.paths.get(item.name, "") for item in manifest.items}
+    return {
+        "captions": digest([items, manifest.left_out]),
+        "names": digest([item[:2] for item in items]),
+        "places": digest(paths),
+        "paths": paths,
+        "whole": manifest.whole,
+        "packed": manifest.packed,
+        "captioned": any(item.captions for item in manifest.items),
+    }
+
+
 def part(which: str, name: str, settings: dict[str, Any], downloaded: list[str]) -> str | None:
-    """Of a data set's captions, image names or photos."""
+    """Of a data set's "captions", image "names", "photos", or the photos' "places"."""
     found = scan(name, settings, downloaded)
-    if found and which == "photos":
-        return digest([[*found["paths"]], file_digests(found["paths"].values(), ["photos", name])])
-    return found[which] if found else None
+    if not found:
+        return None
+    if which == "photos":
+        paths = found["paths"]
+        return digest([list(paths), file_digests(paths.values(), ["photos", name])])
+    return found[which]
 
 
 def photos(name: str, folders: list[str]) -> str:
-    found = list_photos(folders)
-    return digest([[*found], file_digests(found.values(), ["photos", name, folders])])
+    """Of all the photos in these folders."""
+    paths = list_photos(folders)
+    return digest([list(paths), file_digests(paths.values(), ["photos", name, folders])])
 
 
 def pretrained(source: str) -> str | None:
-    """Of weights and what lies beside them to say how they are used."""
+    """Of weights, and of what lies beside them to say how they are used."""
     with suppress(ShowtellError):
         path = locate(source, offline=True)
         return digest(file_digests([*weights_files(path), *files_beside(path)], source))
+    return None
+
+
+def pretrained_place(source: str, interpreter: str | None = None) -> str | None:
+    """Of where those weights are, and the interpreter that runs them."""
+    with suppress(ShowtellError):
+        path = locate(source, offline=True)
+        if path.exists() and (not interpreter or Path(interpreter).exists()):
+            return digest([str(path), interpreter])
     return None
 
 
@@ -115,5 +150,24 @@ def java(with_spice: bool) -> str | None:
     from showtell.metrics.spice import missing_jars
 
     with suppress(JavaError):
-        return "found" if java_version() and not (with_spice and missing_jars()) else None
+        if java_version() and not (with_spice and missing_jars()):
+            return "found"
     return None
+
+
+READERS: dict[str, Callable[..., str | None]] = {
+    "files": files,
+    "texts": texts,
+    "present": present,
+    "part": part,
+    "photos": photos,
+    "pretrained": pretrained,
+    "pretrained_place": pretrained_place,
+    "network": network,
+    "model": model,
+    "java": java,
+}
+
+
+def read_source(source: Source) -> str | None:
+    return READERS[source.reader](*source.arguments)

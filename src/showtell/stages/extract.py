@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from showtell.cache.costs import note_extraction
 from showtell.cache.keys import revised
 from showtell.cache.paths import output, saved
-from showtell.cache.records import Work
+from showtell.cache.work import Work
 from showtell.config.data import Crop
 from showtell.io import migrations
 from showtell.io.files import read_json, write_json

@@ -4,7 +4,7 @@ import logging
 import zipfile
 from pathlib import Path
 
-from showtell.cache.records import Work
+from showtell.cache.work import Work
 from showtell.config.data import Dataset, Download, Extractor
 from showtell.datasets.manifest import build_manifest
 from showtell.errors import ShowtellError, refuse

@@ -8,7 +8,7 @@ from showtell.cache.attempts import note_saved_work
 from showtell.cache.costs import parameters
 from showtell.cache.keys import run_key
 from showtell.cache.paths import saved
-from showtell.cache.records import Work
+from showtell.cache.work import Work
 from showtell.config.model import ReadyMade
 from showtell.decoding.results import Split
 from showtell.io.files import digest, read_json, write_json

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from showtell.cache.keys import revised
 from showtell.cache.paths import saved
-from showtell.cache.records import Work
+from showtell.cache.work import Work
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest
 from showtell.datasets.names import Finder, clean_name

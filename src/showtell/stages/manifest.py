@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from showtell.cache.digests import file_digests
-from showtell.cache.records import Work
+from showtell.cache.work import Work
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest, locate_photos, photo_folders
 from showtell.datasets.published import KNOWN_BAD

@@ -9,7 +9,7 @@ import torch
 
 from showtell.cache.keys import run_key
 from showtell.cache.paths import saved
-from showtell.cache.records import Work
+from showtell.cache.work import Work
 from showtell.config.effects import unread_by_model
 from showtell.config.model import Model, Own, Scst
 from showtell.config.network_file import code_key, load_class, split_source

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from showtell.cache.paths import EVENTS
-from showtell.cache.records import Work
+from showtell.cache.work import Work
 from showtell.errors import ShowtellError, some
 from showtell.hardware.devices import claim_device
 from showtell.io import migrations

@@ -26,11 +26,11 @@ class Retries:
         if last.outcome == "memory" or (last.outcome == "running" and not timed_out):
             self.memory[out] = min(2 * self.memory[out], MOST_MEMORY)
             log.warning("%s was killed or ran out of memory; a retry gets more", out)
-        if last.outcome != "failed" and (
-            last.saved or (last.outcome == "stopped" and not timed_out)
-        ):
+        failed = last.outcome == "failed"
+        preempted = last.outcome == "stopped" and not timed_out
+        if preempted or (last.saved and not failed):
             return True
-        if out in self.second_chances or (last.outcome == "failed" and not last.saved):
+        if out in self.second_chances or (failed and not last.saved):
             log.warning("%s is not tried again, since it would fail again. See its log.", out)
             return False
         self.second_chances.add(out)

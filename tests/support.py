@@ -41,6 +41,7 @@ from showtell.vision.identity import ExtractorId
 from showtell.vision.store import write_store
 
 ROOT = Path(__file__).parents[1]
+SNAKEMAKE = [sys.executable, "-m", "snakemake"]
 WIDTH = 6
 MESHED = {"width": 16, "heads": 2, "feedforward": 24, "encoder_layers": 2, "decoder_layers": 2}
 ATTEND = {"embedding": 8, "lstm": 12, "attention_width": 8}
@@ -208,9 +209,9 @@ class Workspace:
         other.set(**self.settings)
         return other
 
-    def command(self, *arguments, ok=True):
+    def command(self, *arguments, ok=True, program=None):
         done = subprocess.run(
-            [*self.showtell, *map(str, arguments)],
+            [*(program or self.showtell), *map(str, arguments)],
             cwd=self.path,
             env=self.environment,
             capture_output=True,
@@ -224,6 +225,10 @@ class Workspace:
     def run(self, *arguments, ok=True):
         # Each job is so small that it is quicker to run two at a time than to share one out.
         return self.command("run", *arguments, "--cores", "2", "--max-threads", "1", ok=ok)
+
+    def snakemake(self, *arguments, ok=True):
+        options = ["--cores", "2", "--max-threads", "1"]
+        return self.command(*arguments, *options, ok=ok, program=SNAKEMAKE)
 
     def read(self, name):
         return json.loads((self / name).read_text())

@@ -234,8 +234,8 @@ def test_a_job_refuses_inputs_that_other_settings_made(folder):
     folder.set(models={"tiny": {"train": {"rate": 0.5}}})  # while a cluster's job is waiting
     plan = Plan(Catalog.here({}))
     job = plan.job("decode", {"dataset": "scenes", "model": "tiny", "split": "test"})
-    with pytest.raises(ShowtellError, match="settings have changed since models/scenes_tiny"):
-        run_stage(job.stage, plan.call(job), 1)
+    with pytest.raises(ShowtellError, match="models/scenes_tiny has changed since this job"):
+        run_stage(plan.call(job), 1)
 
 
 def test_clean_keeps_the_runs_under_a_model_until_it_is_replaced(folder, cli, monkeypatch):

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support import Workspace, fake_program, need, unpack_release
+from support import ROOT, Workspace, fake_program, need, unpack_release
 
 pytestmark = pytest.mark.slow
 SLURM_CONF = """\
@@ -151,7 +151,7 @@ def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, tmp_path):
             (job,) = output("squeue", "-h", "-o", "%i", "-t", "running").split()
             for line in output("scontrol", "listpids", job).splitlines()[1:]:
                 command_line = Path("/proc", line.split()[0], "cmdline")
-                if command_line.exists() and b"\0train.xe\0" in command_line.read_bytes():
+                if command_line.exists() and b"\0stage\0train\0" in command_line.read_bytes():
                     os.kill(int(line.split()[0]), signal.SIGSTOP)
             subprocess.run(["scontrol", "update", f"JobId={job}", "EndTime=now"], check=True)
             assert run.wait(600) == 0, (tmp_path / "log").read_text()[-5000:]
@@ -188,9 +188,9 @@ def test_the_generic_profile_submits_through_a_real_command(slurm, backbone, tmp
     folder.environment["SHOWTELL_SCHEDULER"] = "slurm"
     options = ["--workflow-profile", "profiles/cluster", "--seconds-between-status-checks", "1"]
     (tmp_path / "sitecustomize.py").write_text(NOTE_LISTINGS)
-    folder.environment["PYTHONPATH"] = str(tmp_path)
+    folder.environment["PYTHONPATH"] = f"{tmp_path}{os.pathsep}{ROOT / 'src'}"
     folder.command("run", "features/scenes/tiny.h5", *options)
-    assert set((folder / "listings").read_text().split()) == {"manifest.photos"}
+    assert set((folder / "listings").read_text().split()) == {"photos"}
     assert jobs_in(folder) == [
         ("photos", False),
         ("crop", False),

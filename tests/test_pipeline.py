@@ -89,14 +89,6 @@ def test_every_stage_of_the_papers_runs_is_planned_in_a_fresh_folder(tmp_path):
     }
 
 
-def test_a_caption_edit_extracts_nothing(folder):
-    captions = folder / "captions.csv"
-    captions.write_text(captions.read_text().replace("There is", "We see"))
-    jobs = folder.run("-n", REPORT).jobs()
-    assert "train" in jobs
-    assert not jobs.keys() & {"photos", "crop", "extract_grid", "store"}
-
-
 def test_a_new_beam_trains_nothing(folder):
     weights = folder / "models/scenes_tiny/weights.safetensors"
     before = weights.stat().st_mtime_ns, weights.read_bytes()

@@ -1,6 +1,5 @@
 """What a job says of its end, and what the scheduler makes of it."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +7,8 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-from showtell.planning.retries import Retries
+from showtell.cache.calls import Call
+from showtell.scheduling.retries import Retries
 
 OUT = Path("out.json")
 SAVE = "note_saved_work(); "
@@ -17,12 +17,12 @@ FAIL, STOP, KILL = "1 / 0", "os.kill(os.getpid(), 15); time.sleep(9)", "os.kill(
 
 def attempt(code):
     """A job's own process, whose stage is this line."""
-    call = json.dumps({"arguments": {}, "outputs": [str(OUT)]})
+    Call().write("x", OUT)
     script = (
         "import os, time; from showtell.commands import stage;"
         "from showtell.cache.attempts import note_saved_work;"
         f"stage.run_stage = lambda *_: exec({code!r});"
-        f"stage.stage(['x', {call!r}, '--log', 'log', '--threads', '1'])"
+        f"stage.stage(['x', '--out', '{OUT}', '--log', 'log'])"
     )
     done = subprocess.run([sys.executable, "-c", script], env={"PYTHONPATH": str(ROOT / "src")})
     assert done.returncode

@@ -19,7 +19,7 @@ from snakemake_interface_logger_plugins.settings import LogHandlerSettingsBase
 _AFTER_OUR_FAILURE = re.compile(r"(?s)CalledProcessError.*__main__\.py'? stage ")
 _OF_NO_USE = re.compile(
     "At least one job did not|Exiting because a job|Restored previous version"
-    "|Assuming unrestricted shared filesystem"
+    "|Assuming unrestricted shared filesystem|jobs have missing provenance"
 )
 _KILLED = re.compile(r"died with <Signals\.SIGKILL|exit status 137")
 
@@ -54,7 +54,7 @@ class LogHandler(LogHandlerBase):
             self._write(self.format(record))
         if self._running:
             self._tell_of_run(record, event)
-        elif event != LogEvent.WORKFLOW_STARTED and not _OF_NO_USE.search(str(record.msg)):
+        elif event != LogEvent.WORKFLOW_STARTED:
             self._pass_on(record)
 
     def _tell_of_run(self, record: Any, event: LogEvent | None) -> None:
@@ -71,9 +71,7 @@ class LogHandler(LogHandlerBase):
         elif _AFTER_OUR_FAILURE.search(text):
             if _KILLED.search(text):
                 self._write("error: a job was killed, perhaps for lack of memory")
-        elif event == LogEvent.SHELLCMD:
-            self._pass_on(record)
-        elif record.levelno >= logging.WARNING and not _OF_NO_USE.search(text):
+        elif event == LogEvent.SHELLCMD or record.levelno >= logging.WARNING:
             self._pass_on(record)
 
     def _tell_of_failure(self, job: Any, error: Any) -> None:
@@ -86,7 +84,8 @@ class LogHandler(LogHandlerBase):
         self._write(f"{_title(job)} failed; its log is {log}")
 
     def _pass_on(self, record: Any) -> None:
-        if not self._verbose:  # else it has been written already
+        is_written = self._verbose
+        if not is_written and not _OF_NO_USE.search(str(record.msg)):
             self._write(self.format(record))
 
     def _write(self, text: str) -> None:

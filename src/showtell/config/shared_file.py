@@ -31,7 +31,7 @@ def has_users_rules(snakefile: Path | None) -> bool:
 
 
 def our_part(layer: Mapping[str, Any], keys: Collection[str], shared: bool) -> Mapping[str, Any]:
-    """What stands under `showtell:`; else all of it, or in a `shared` file the keys that we know."""
+    """What stands under `showtell:`. Without that, all; or in a `shared` file, our `keys`."""
     if SECTION in layer:
         section = layer[SECTION] or {}
         if not isinstance(section, Mapping):

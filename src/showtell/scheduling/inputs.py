@@ -20,7 +20,7 @@ from snakemake.io import ancient
 
 from showtell.cache.calls import Call
 from showtell.cache.jobs import Job
-from showtell.cache.paths import output, record_of, rule_of
+from showtell.cache.paths import output, patterns, record_of, rule_of
 from showtell.errors import ShowtellError
 from showtell.planning.plan import Plan
 from showtell.scheduling import stamps
@@ -57,7 +57,7 @@ class Inputs:
             try:
                 self._listings[out] = self._list(self._plan.job(rule, wildcards))
             except ShowtellError as error:
-                self._listings[out] = self._list_unplanned(out, error)
+                self._listings[out] = self._list_unplanned(rule, wildcards, error)
         return self._listings[out]
 
     def _refuse_prefix(self, out: Path) -> None:
@@ -138,11 +138,15 @@ class Inputs:
             return []
         return [ancient(path)]
 
-    def _list_unplanned(self, out: Path, error: ShowtellError) -> Listing:
+    def _list_unplanned(
+        self, rule: str, wildcards: Mapping[str, str], error: ShowtellError
+    ) -> Listing:
+        out = output(rule, **wildcards)
+        outputs = [pattern.format(**wildcards) for pattern in patterns(rule).values()]
         # Users' own files may have names like ours, such as reports/summary.csv. An input that
         # does not exist makes Snakemake pass over our rule.
-        is_foreign = out.exists() and not record_of(out).exists()
-        if is_foreign or self._users_rules.output_holding(str(out)):
+        is_foreign = any(map(os.path.exists, outputs)) and not record_of(out).exists()
+        if is_foreign or any(map(self._users_rules.output_holding, outputs)):
             return Listing(stamp=[str(stamps.path(out, str(error)))])
         if self._inspecting or not self._workflow.execution_settings.keep_going:
             raise error

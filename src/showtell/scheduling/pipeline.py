@@ -12,8 +12,8 @@ from typing import Any
 
 import snakemake.logging
 
-from showtell.cache.jobs import Job
 from showtell.cache.forcing import end_forcing, start_forcing
+from showtell.cache.jobs import Job
 from showtell.cache.paths import output
 from showtell.config.catalog import Catalog
 from showtell.errors import ShowtellError, exit_on_error

@@ -34,7 +34,8 @@ class UsersRules:
         path = as_snakemake_has_it(named)
         if any(rule.is_producer(path) for rule in self._rules):
             return path
-        folders = [out for rule in self._rules for out in rule.output if is_flagged(out, "directory")]
+        outputs = [out for rule in self._rules for out in rule.output]
+        folders = [out for out in outputs if is_flagged(out, "directory")]
         for parent in map(str, Path(path).parents[:-1]):
             if any(folder.match(parent) for folder in folders):
                 return parent

@@ -1,19 +1,25 @@
 """The cache under random edits, and in its corners. Jobs run in this process, to be quick."""
 
+import json
+import os
 import random
 import shutil
-from contextlib import chdir
+import socket
+import subprocess
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import build
+from support import ROOT, SNAKEMAKE, build
 
 from showtell import ShowtellError
-from showtell.commands.stage import run_stage
+from showtell.cache.calls import Call
+from showtell.commands.stage import is_still_fresh, run_stage
 from showtell.config.catalog import Catalog
 from showtell.planning.plan import Plan
+from showtell.planning.sources import forget_scans
 from showtell.training.loop import Trainer
 from showtell.vision import row_cache
 from showtell.vision.store import Store
@@ -53,7 +59,7 @@ def rows_of(split):
 
 
 def edit(folder, kind, what, rng):
-    text = Path("captions.csv").read_text()
+    text = before = Path("captions.csv").read_text()
     row = rng.choice(rows_of(what)) if what in ("train", "test") else ""
     photo = Path("source/images", row.split(",")[0])
     if kind == "caption":
@@ -66,18 +72,74 @@ def edit(folder, kind, what, rng):
     elif kind == "touch":
         photo.write_bytes(photo.read_bytes())
     elif kind == "setting":
-        before = folder.settings
-        while folder.settings == before:
+        settings = folder.settings
+        while folder.settings == settings:
             folder.set(**SETTINGS[what](rng.randint(1, 3)))
     elif kind == "delete":
         shutil.rmtree(what, ignore_errors=True)
     if kind in ("photo", "new photo"):
         Image.new("RGB", (40, 30), tuple(rng.randbytes(3))).save(photo)
-    Path("captions.csv").write_text(text)
+    if text != before or kind == "touch":
+        Path("captions.csv").write_text(text)
 
 
-def build_all(force=()):
-    return build("score", force) + build("model") + build("store")
+def build_all():
+    return build("score") + build("model") + build("store")
+
+
+# The data set reads what this rule makes of captions.csv.
+USERS_RULE = """
+rule prepare:
+    input: "captions.csv"
+    output: "prepared.csv"
+    shell: "cp {input} {output}"
+"""
+# A job's process hands its arguments to the test's, which has torch loaded and counts the work.
+HAND_BACK = """
+import json, os, socket, sys
+if sys.orig_argv[3:4] == ["stage"]:
+    test = socket.socket(socket.AF_UNIX)
+    test.connect("jobs.socket")
+    test.sendall(json.dumps(sys.orig_argv[4:]).encode())
+    os._exit(0 if test.recv(1) else 1)
+"""
+
+
+@pytest.fixture
+def snakemake_all(folder, cli, tmp_path, monkeypatch):
+    """Runs the real command. Returns the rules whose jobs did not end at once."""
+    cli("init", ".")
+    with open("Snakefile", "a") as file:
+        file.write(USERS_RULE)
+    folder.set(datasets={"scenes": {"captions": "prepared.csv"}})
+    (tmp_path / "sitecustomize.py").write_text(HAND_BACK)
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT / 'src'}"}
+    environment["PATH"] = str(Path(shutil.which("cp", path=os.defpath)).parent)
+    ran = []
+
+    def do_job(arguments):
+        call = Call.read(arguments[0], Path(arguments[2]))
+        forget_scans()
+        if not is_still_fresh(call):
+            run_stage(call, 1)
+            ran.append(arguments[0])
+
+    def run(force=()):
+        ran.clear()
+        targets = ["reports/scenes_tiny.json", "models/scenes_tiny", "features/scenes/tiny.h5"]
+        command = [*SNAKEMAKE, *targets, "--cores", "1", *(["--forcerun", *force] if force else [])]
+        with socket.create_server("jobs.socket", family=socket.AF_UNIX) as jobs:
+            jobs.settimeout(0.05)
+            with subprocess.Popen(command, env=environment) as snakemake:
+                while snakemake.poll() is None:
+                    with suppress(TimeoutError), jobs.accept()[0] as job:
+                        do_job(json.loads(job.recv(1 << 16)))
+                        job.sendall(b"0")
+        os.remove("jobs.socket")
+        assert snakemake.returncode == 0
+        return list(ran)
+
+    return run
 
 
 def results():
@@ -104,13 +166,14 @@ def inputs(folder):
     return {"rows": rows, "xe": xe, "scst": scst, "model": whole, "all": (whole, str(model))}
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SHOWTELL_SEEDS", 1))))
 @pytest.mark.slow
 def test_after_random_edits_results_are_a_clean_builds_and_nothing_else_was_redone(
-    folder, computed, seed, tmp_path
+    folder, snakemake_all, computed, seed, tmp_path
 ):
-    rng, clean = random.Random(seed), {}
-    build_all()
+    rng = random.Random(seed)
+    clean = {}
+    snakemake_all()
     last = inputs(folder)
     runs, saved_rows = {last["xe"], last["scst"]}, {last["xe"][0]: last["rows"]}
     waiting = rng.sample(EDITS, len(EDITS))
@@ -122,7 +185,7 @@ def test_after_random_edits_results_are_a_clean_builds_and_nothing_else_was_redo
         if {"work", "work/saved"} & {*gone}:
             runs, saved_rows = set(), {}
         now, computed[:] = inputs(folder), []
-        jobs = build_all(forced)
+        jobs = snakemake_all(forced)
 
         kept = saved_rows.get(now["xe"][0], set()) | (set() if "features" in gone else last["rows"])
         anew = {"crop", "extract_grid"} & {*forced}
@@ -143,6 +206,7 @@ def test_after_random_edits_results_are_a_clean_builds_and_nothing_else_was_redo
         if now["all"] not in clean:
             made = shutil.ignore_patterns(*FOLDERS)
             with chdir(shutil.copytree(".", tmp_path / f"clean-{len(clean)}", ignore=made)):
+                shutil.copy("captions.csv", "prepared.csv")
                 build_all()
                 clean[now["all"]] = results()
         assert results() == clean[now["all"]], edits

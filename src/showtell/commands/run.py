@@ -8,9 +8,6 @@ import sys
 from contextlib import redirect_stderr
 from pathlib import Path
 
-import snakemake.cli
-import snakemake.logging
-from snakemake.exceptions import print_exception
 from snakemake_interface_logger_plugins.common import LogEvent
 from tabulate import tabulate
 
@@ -19,6 +16,7 @@ from showtell.commands.show import stored_table
 from showtell.config.catalog import NAME
 from showtell.config.shared_file import snakefile_here
 from showtell.figures.labels import by_importance
+from showtell.hardware.machine import collector_paused
 from showtell.io.files import project_folder, read_json
 from showtell.planning.rules import RULES
 
@@ -72,6 +70,11 @@ def fetch(arguments: list[str]) -> None:
 
 def _snakemake(snakefile: Path, arguments: list[str]) -> list[str] | None:
     """Returns the files that its jobs wrote, or None if it was not asked to build anything."""
+    with collector_paused(for_good=True):
+        import snakemake.cli
+        import snakemake.exceptions
+        import snakemake.logging
+
     options = ["--snakefile", str(snakefile), "--logger=showtell"]
     if "--verbose" in arguments:  # Snakemake's own would also show its debugging
         options.append("--logger-showtell-verbose")
@@ -88,7 +91,7 @@ def _snakemake(snakefile: Path, arguments: list[str]) -> list[str] | None:
             sys.stderr.writelines(line for line in lines if not line.startswith("Using "))
         succeeded = snakemake.cli.args_to_api(parsed, parser)
     except Exception as error:
-        print_exception(error)
+        snakemake.exceptions.print_exception(error)
         succeeded = False
     finally:
         snakemake.logging.logger.removeFilter(outputs)

@@ -48,7 +48,7 @@ def stage(arguments: list[str]) -> None:
     with attempt_at(given.out):
         if call.error:
             raise ShowtellError(call.error)
-        if _is_still_fresh(call):
+        if is_still_fresh(call):
             log.info("%s is up to date: nothing that it is made from has changed", given.out)
         else:
             run_stage(call, threads)
@@ -63,7 +63,7 @@ def _read(source: Source) -> str | None:
     return read_source(source)
 
 
-def _is_still_fresh(call: Call) -> bool:
+def is_still_fresh(call: Call) -> bool:
     """A job that follows a user's rule is started whether or not that rule changed anything."""
     if call.fresh_unless is None:
         return False

@@ -289,8 +289,8 @@ def test_deleting_a_source_does_not_hide_that_it_had_changed(folder):
 
 def write_arrays(rows):
     Path("arrays").mkdir(exist_ok=True)
-    for photo in Path("source/images").iterdir():
-        np.save(f"arrays/{photo.stem}", rows)
+    for number, photo in enumerate(sorted(Path("source/images").iterdir())):
+        np.save(f"arrays/{photo.stem}", rows + number / 32)  # equal ones would be copies
 
 
 def test_a_job_refuses_inputs_that_other_settings_made(folder):
@@ -370,6 +370,6 @@ def test_an_imported_grid_that_is_cut_is_warned_of(folder, logs):
 
 
 def test_a_model_that_is_made_from_itself_is_refused(folder):
-    folder.set(models={"tiny": {"init_from": "models/scenes_tiny"}})
+    folder.set(models={"loop": {"base": "tiny", "init_from": "models/scenes_loop"}})
     with pytest.raises(ShowtellError, match="made from itself"):
-        build()
+        build(model="loop")

@@ -114,14 +114,14 @@ class Inputs:
         return False
 
     def _listing(self, job: Job, paths: dict[Job, list[str]]) -> Listing:
-        outputs = defaultdict(list)
+        outputs: dict[str, list[str]] = defaultdict(list)
         origins = {}
         for earlier, listed in paths.items():
             if earlier.out in job.origins:
                 origins[earlier.out] = listed
             if earlier.out not in job.origins or earlier in job.reads:
                 outputs[earlier.rule] += listed
-        files = defaultdict(list)
+        files: dict[str, list[str]] = defaultdict(list)
         for setting, named in job.files.items():
             for path in named:
                 files[setting] += origins.get(Path(path)) or self._users_file(path)

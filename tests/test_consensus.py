@@ -118,6 +118,31 @@ def test_no_validation_or_test_caption_reaches_the_model_folder(folder):
     assert {"intrain", "inval", "intest"} & set(words) == {"intrain"}
 
 
+def test_withheld_captions_reach_no_consensus(folder):
+    with open("captions.csv", newline="") as file:
+        head, *rows = csv.reader(file)
+    seen = set()
+    for row in rows:
+        if row[0] in seen:
+            row[1] += " withheld"
+        seen.add(row[0])
+    with open("captions.csv", "w", newline="") as file:
+        csv.writer(file).writerows([head, *rows])
+    consensus = {"decode": {"consensus": 4}}
+    folder.set(
+        models={
+            "tiny": {"train": {"epochs": 1}, "text": {"captions_per_image": 1}},
+            "both": {"ensemble": ["tiny", "tiny"]} | consensus,
+            "given": {"weights": "models/scenes_tiny", "extractor": "tiny"} | consensus,
+        }
+    )
+    for model in ("chosen", "both", "given"):
+        build("model", model=model)
+        index = Neighbours.read(Path(f"models/scenes_{model}"))
+        assert {len(group) for group in index.captions} == {1}
+        assert "withheld" not in str(index.captions)
+
+
 def test_a_consensus_without_training_captions_is_refused(folder):
     given = {"weights": "models/scenes_tiny", "extractor": TINY["extractor"]}
     folder.set(

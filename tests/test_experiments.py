@@ -88,6 +88,28 @@ def test_a_bad_grid_gets_one_message(change, message):
     assert len(str(caught.value).splitlines()) == 2
 
 
+def test_a_swept_models_page_is_headed_by_its_settings(folder):
+    folder.set(compare={"scenes": {"models": ["tiny"], "vary": {"decode.beam": [2]}, "seeds": [0]}})
+    build("compare")
+    (page,) = Path("reports").glob("scenes_tiny-v*.html")
+    assert "<h1>tiny, decode.beam 2, seed 0 on scenes</h1>" in page.read_text()
+
+
+@pytest.mark.parametrize("first", [0, 1], ids=["with its caption", "without"])
+def test_an_outside_file_skips_the_bad_images_that_the_other_models_skip(folder, first):
+    write_outside(items()[first:])
+    Path("source/images", items()[0]["name"]).write_bytes(b"no photo")
+    folder.set(
+        datasets={"scenes": {"skip_bad_images": True}},
+        models={"theirs": {"predictions": "theirs.json"}},
+        compare={"scenes": {"models": ["tiny", "theirs"]}},
+    )
+    build("compare")
+    for model in ("tiny", "theirs"):
+        report = folder.read(f"reports/scenes_{model}.json")
+        assert (report["images"], report["diagnostics"]["skipped_images"]) == (len(items()) - 1, 1)
+
+
 def test_the_table_has_seeds_and_an_outside_file(folder, cli):
     write_outside(items() + items("val"))
     final = {"dataset": "scenes", "models": ["tiny", "theirs"], "seeds": [0, 1]}

@@ -113,3 +113,20 @@ def test_silence_never_gets_the_best_chair(folder):
     lines = Path("reports/scenes.tex").read_text().splitlines()
     assert [line.split()[0] for line in lines if " & " in line and "textbf" in line] == ["honest"]
     assert "CHAIR means nothing" in table()["vague"]["warnings"]
+
+
+def test_a_page_links_only_to_comparisons_that_are_built(folder):
+    never = {"dataset": "scenes", "models": ["whole"]}
+    folder.set(compare={"never": never})
+    compare(folder, whole=TRUTH.values())
+
+    def links():
+        return [link["href"] for link in page("scenes_whole").select("a:not([href^='#'])")]
+
+    assert links() == ["scenes.html"]
+    assert "reports/never.html" in page("scenes_whole").text
+    build("page", force=["page"], model="whole")
+    assert links() == ["scenes.html"]
+    Path("reports/scenes.html").unlink()
+    build("page", force=["page"], model="whole")
+    assert links() == []

@@ -15,9 +15,10 @@ from support import build
 from showtell.config.model import Text
 from showtell.datasets.languages import language_of
 from showtell.datasets.words import EOS, Vocabulary, as_sentence, join, tokenize
-from showtell.io.files import read_json, write_json
+from showtell.io.files import digest, read_json, write_json
 from showtell.metrics.scores import score
 from showtell.metrics.tokens import plain_tokens, ptb_tokens
+from showtell.planning.sources import forget_scans, scan
 from showtell.stages import tokens
 
 # Six words, what stands between words, and the script's comma and full stop. Where a script
@@ -156,6 +157,19 @@ def test_metrics_that_know_only_english_step_aside_and_say_so(cli):
     assert [key for key, value in report["metrics"].items() if value is None] == aside
     assert all("English only" in report["unavailable"][key] for key in aside)
     assert "not English" in done.err
+
+
+def test_results_on_other_scripts_are_outdated_and_english_ones_are_not():
+    """The releases recorded this digest of the captions, whatever their script."""
+    for text, outdated in (
+        ("A café with the sign 出口", False),
+        ("कुत्ता दौड़ रहा है", True),
+        ("Ein Hund", True),
+    ):
+        write_json(Path("captions.json"), {"a.jpg": text})
+        forget_scans()
+        found = scan("set", {"captions": "captions.json", "train_on": "other"}, [])["captions"]
+        assert (found != digest([[["a.jpg", "a.jpg", "test", None, [text]]], 0])) == outdated
 
 
 def test_hindi_trains_to_the_scores_of_the_same_captions_in_english(built, tmp_path, no_java):

@@ -123,11 +123,15 @@ def test_nearest_gives_a_training_photo_its_own_caption(folder):
     for number, split in enumerate(["train", "train", "val", "test"]):
         for colour in colours:
             Image.new("RGB", (40 + number, 40), colour).save(f"plain/{colour}{number}.png")
-            rows.append(f"{colour}{number}.png,all {colour}{' indeed' * (number > 1)},{split}")
+            text = f"All {colour} (it's [so])."
+            rows.append(f"{colour}{number}.png,{text if split == 'train' else colour},{split}")
     Path("plain.csv").write_text("\n".join(rows))
     folder.set(datasets={"plain": {"images": "plain", "captions": "plain.csv", "metrics": "bleu"}})
     assert "train" not in build(dataset="plain", model="nearest")
-    assert written("plain_nearest") == {f"{colour}3.png": f"all {colour}" for colour in colours}
+    assert written("plain_nearest") == {
+        f"{colour}3.png": f"All {colour} (it's [so])." for colour in colours
+    }
+    assert folder.read("reports/plain_nearest.json")["diagnostics"]["copied_from_training"] == 1
 
 
 @pytest.mark.slow

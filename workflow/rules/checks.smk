@@ -97,6 +97,7 @@ rule outside:
     input:
         predictions=job.files_in("predictions"),
         captions=job.output_of("captions"),
+        photos=job.output_of("photos"),  # under `skip_bad_images`
         stale=job.what_changed,
     output:
         read=update("work/{dataset}/outside/{model}/{split}.json"),

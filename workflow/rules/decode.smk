@@ -46,7 +46,8 @@ rule decode:
         detections=job.output_of("detect"),  # for constraints
         word_vectors=job.output_of("word_vectors"),
         neighbours=job.output_of("neighbours"),  # for `nearest`
-        generated=job.output_of("generate", "checkpoint", "photos"),  # for a ready-made model
+        generated=job.output_of("generate", "checkpoint"),  # for a ready-made model
+        photos=job.output_of("photos"),  # for that, and to skip bad ones under `predictions:`
         outside=job.output_of("outside"),  # for `predictions:`
         stale=job.what_changed,
     output:

@@ -119,6 +119,7 @@ rule neighbours:
     input:
         captions=job.output_of("captions"),
         features=job.output_of("store"),
+        given_model=job.files_in("weights"),  # for its `text.captions_per_image`
         stale=job.what_changed,
     output:
         neighbours=update(directory("work/{dataset}/neighbours/{key}")),

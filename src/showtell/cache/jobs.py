@@ -42,6 +42,7 @@ class Job:
     places: Source | None = None  # for a job whose output lists paths, and so must follow a move
 
     options: dict[str, Any] = field(default_factory=dict)  # do not change its result
+    links: dict[str, Path] = field(default_factory=dict)  # pages to link to, if they are built
     after: list["Job"] = field(default_factory=list)  # must come first, but are not read
     checks: list[Callable[[], object]] = field(default_factory=list)  # run while planning
     fills_folder: bool = False  # its output x.json stands for the folder x beside it

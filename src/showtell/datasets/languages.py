@@ -7,6 +7,8 @@ from typing import Any
 import regex
 
 UNKNOWN = "und"  # ISO 639's code for an undetermined language
+# Raise it when captions that are not English get other words. It outdates only their results.
+WORDS_REVISION = 2
 MOST_EXAMINED = 2000  # captions, spread evenly over a data set
 
 # The commonest short words of captions. Those that English shares with other languages in

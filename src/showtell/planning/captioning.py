@@ -46,7 +46,7 @@ def generate(catalog: Catalog, dataset: str, model: str, split: str, shard: str)
 @cache
 def outside(catalog: Catalog, dataset: str, model: str, split: str) -> Job:
     file = str(catalog.model(model, dataset).predictions)
-    return Job(
+    job = Job(
         "outside",
         "outside.read",
         {"dataset": dataset, "model": model, "split": split},
@@ -56,6 +56,9 @@ def outside(catalog: Catalog, dataset: str, model: str, split: str) -> Job:
         files={"predictions": [file]},
         checks=[partial(check_size, Path(file).expanduser())],
     )
+    if catalog.dataset(dataset).skip_bad_images and data.has_photos(catalog, dataset):
+        job.inputs["photos"] = data.photos(catalog, dataset)  # to skip what other models skip
+    return job
 
 
 @cache
@@ -72,12 +75,15 @@ def decode(catalog: Catalog, dataset: str, model: str, split: str) -> Job:
         inputs = shards[0].inputs | {"shards": shards}
         return Job("decode", "generate.gather", wildcards, shards[0].settings, inputs)
     if settings.nearest:
+        home = training_dataset(catalog, dataset)
         inputs = {
-            "neighbours": models.neighbours(catalog, training_dataset(catalog, dataset), model),
+            "neighbours": models.neighbours(catalog, home, model),
+            "training_captions": data.captions(catalog, home),
             "captions": data.captions(catalog, dataset),
             "features": features.store(catalog, dataset, str(settings.extractor)),
         }
-        return Job("decode", "nearest", wildcards, {"count": settings.nearest}, inputs)
+        keyed = {"count": settings.nearest, "language": catalog.dataset(home).language}
+        return Job("decode", "nearest", wildcards, keyed, inputs)
     return _search(catalog, dataset, model, split)
 
 

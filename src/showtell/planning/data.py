@@ -74,9 +74,22 @@ def photos(catalog: Catalog, dataset: str) -> Job:
     return job
 
 
-def _check_has_photos(catalog: Catalog, dataset: str) -> None:
+def has_photos(catalog: Catalog, dataset: str) -> bool:
     settings = catalog.dataset(dataset)
-    if not (downloads(catalog, dataset, "photos") or settings.images or settings.root):
+    return bool(downloads(catalog, dataset, "photos") or settings.images or settings.root)
+
+
+def language(catalog: Catalog, dataset: str) -> str:
+    """As stated, or else as its captions show, once they can be read."""
+    stated = catalog.dataset(dataset).language
+    if stated == "en":
+        with suppress(ShowtellError):  # a set's problems are told by its own jobs
+            return scan(catalog, dataset).get("language", stated)
+    return stated
+
+
+def _check_has_photos(catalog: Catalog, dataset: str) -> None:
+    if not has_photos(catalog, dataset):
         raise ShowtellError(
             f"datasets.{dataset} has no `images:`. Give it some, or use an extractor "
             "that takes features `from:` a file."

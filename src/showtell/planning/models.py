@@ -175,17 +175,25 @@ def scst(catalog: Catalog, dataset: str, model: str) -> Job:
 
 def neighbours(catalog: Catalog, dataset: str, model: str) -> Job:
     """The index is built from the features of the model's first network."""
-    first = catalog.model(members(catalog, dataset, model)[0], dataset)
-    return Job(
+    networks = [catalog.model(name, dataset) for name in members(catalog, dataset, model)]
+    job = Job(
         "neighbours",
         "neighbours",
         {"dataset": dataset},
         settings=catalog.dataset(dataset).only("language"),
         inputs={
             "captions": data.captions(catalog, dataset),
-            "features": features.store(catalog, dataset, str(first.extractor)),
+            "features": features.store(catalog, dataset, str(networks[0].extractor)),
         },
     )
+    # It must not hold captions that were withheld from any of the networks.
+    if limits := [limit for network in networks if (limit := network.text.captions_per_image)]:
+        job.settings["captions_per_image"] = min(limits)
+    for network in networks:
+        if network.weights:
+            job.settings.setdefault("given", []).append(network.weights)
+            _read_given_model(catalog, job, network)
+    return job
 
 
 @cache

@@ -175,6 +175,9 @@ class Plan:
                 arguments[name] = [self._path_to_read(job, read) for read in value]
             else:
                 arguments[name] = self._path_to_read(job, value) if value else None
+        if job.links:
+            links = job.links.items()
+            arguments["links"] = [name for name, out in links if out in self.jobs or out.exists()]
         arguments |= job.outputs
         reads = []
         for read in job.reads:

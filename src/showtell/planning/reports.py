@@ -1,12 +1,14 @@
 """The jobs from a split's captions to scores, pages and comparisons."""
 
+import re
 from functools import cache, partial
 from typing import Any
 
 from showtell.cache.jobs import Job, Source
+from showtell.cache.paths import output
 from showtell.config.catalog import Catalog
-from showtell.config.choices import ENGLISH_ONLY, WITHOUT_REFERENCES
 from showtell.config.comparison import spelled
+from showtell.config.metrics import METRICS, needing
 from showtell.datasets import groups
 from showtell.errors import ShowtellError, some
 from showtell.planning import captioning, data, models
@@ -25,9 +27,9 @@ def evidence(catalog: Catalog, dataset: str, split: str) -> Job:
     settings = catalog.dataset(dataset)
     job = Job("evidence", "preflight.evidence", {"dataset": dataset, "split": split})
     job.inputs["captions"] = data.captions(catalog, dataset)
-    if "clipscore" in settings.metrics:
+    if needing("judge", settings.metrics):
         job.inputs["judge"] = captioning.checkpoint(settings.judge, judges=True)
-    if "chair" in settings.metrics:
+    if needing("objects", settings.metrics):
         files = settings.objects
         job.settings["objects"] = files
         job.sources[f"{dataset}: objects"] = Source(some(files, 2), "files", [files])
@@ -49,6 +51,7 @@ def evidence(catalog: Catalog, dataset: str, split: str) -> Job:
 @cache
 def score(catalog: Catalog, dataset: str, model: str, split: str = "test") -> Job:
     settings = catalog.dataset(dataset)
+    metrics = settings.metrics
     decoded = captioning.decode(catalog, dataset, model, split)
     job = Job(
         "score" if split == "test" else "score_val",
@@ -67,14 +70,14 @@ def score(catalog: Catalog, dataset: str, model: str, split: str = "test") -> Jo
         job.settings["references_by"] = labellers
     if kind == "nearest" and (labellers := data.labelled_by(catalog, home)):
         job.settings["training_by"] = labellers
-    if WITHOUT_REFERENCES.intersection(settings.metrics) or settings.groups:
+    if needing("judge", metrics) or needing("objects", metrics) or settings.groups:
         job.inputs["evidence"] = evidence(catalog, dataset, split)
-    if "clipscore" in settings.metrics:
+    if needing("photos", metrics):
         job.inputs["photos"] = data.photos(catalog, dataset)
     job.inputs["decoded"] = decoded
     if split == "test":
         job.inputs["predictions"] = captioning.predictions(catalog, dataset, model)
-    if "spice" in settings.metrics and settings.language == "en":
+    if "spice" in metrics and data.language(catalog, dataset) == "en":
         job.after.append(spice_jars(catalog))
         job.sources["SPICE"] = SPICE
     return job
@@ -87,13 +90,14 @@ def score_val(catalog: Catalog, dataset: str, model: str) -> Job:
 def _check_can_be_scored(catalog: Catalog, dataset: str, model: str) -> None:
     settings = catalog.dataset(dataset)
     metrics = settings.metrics
-    if metrics and ENGLISH_ONLY.issuperset(metrics) and settings.language != "en":
+    english_only = all(METRICS[name].english_only for name in metrics)
+    if metrics and english_only and data.language(catalog, dataset) != "en":
         raise ShowtellError(
             f"datasets.{dataset}.metrics: {some(metrics)} can score only English, and the "
-            f"language is {settings.language}. Add one of bleu, rouge and cider."
+            "captions are in another language. Add one of bleu, rouge and cider."
         )
     captioned = data.scan(catalog, dataset).get("captioned", True)
-    if not (captioned or WITHOUT_REFERENCES.issuperset(metrics)):
+    if needing("references", metrics) and not captioned:
         raise ShowtellError(
             f"datasets.{dataset} has no captions to score against. Its captions are the "
             f"target reports/{dataset}_{model}/predictions.json; "
@@ -144,17 +148,30 @@ def _comparisons_with(catalog: Catalog, dataset: str, model: str) -> list[str]:
     return found
 
 
+def _title(catalog: Catalog, model: str) -> str:
+    """The name of a model under `vary:` ends in a digest, so its title gives its settings."""
+    name = re.sub(r"-seed\d+$", "", model)
+    for comparison in catalog.names("compare"):
+        for row in _rows(catalog, comparison):
+            if row["varied"] and row["name"] == name:
+                parts = [row["model"], *(f"{key} {value}" for key, value in row["varied"].items())]
+                return ", ".join(parts) + model.removeprefix(name).replace("-seed", ", seed ")
+    return model
+
+
 @cache
 def page(catalog: Catalog, dataset: str, model: str) -> Job:
     report = score(catalog, dataset, model)
     decoded = captioning.decode(catalog, dataset, model, "test")
+    comparisons = _comparisons_with(catalog, dataset, model)
     return Job(
         "page",
         "page",
         {"dataset": dataset, "model": model},
         settings={
             "language": catalog.dataset(dataset).language,
-            "comparisons": _comparisons_with(catalog, dataset, model),
+            "title": _title(catalog, model),
+            "comparisons": comparisons,
         },
         inputs={
             "trained": report.inputs["trained"],
@@ -167,6 +184,7 @@ def page(catalog: Catalog, dataset: str, model: str) -> Job:
             "attention": decoded.outputs["attention"],
             "per_image": report.outputs["per_image"],
         },
+        links={name: output("compare", comparison=name) for name in comparisons},
     )
 
 

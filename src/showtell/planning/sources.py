@@ -13,6 +13,7 @@ from showtell.cache.jobs import Source
 from showtell.cache.paths import MEMO, labeller
 from showtell.config.data import Dataset
 from showtell.config.network_file import code_key
+from showtell.datasets.languages import WORDS_REVISION, in_another_script, language_of
 from showtell.datasets.manifest import build_manifest, find_sources, locate_photos, photo_folders
 from showtell.datasets.names import is_photo, list_photos, walk
 from showtell.errors import ShowtellError
@@ -92,8 +93,14 @@ def _parse(name: str, dataset: Dataset, downloaded: tuple[str, ...]) -> dict[str
     manifest.check()
     items = [[i.name, i.id, i.split, i.domain, i.captions] for i in manifest.items]
     paths = {item.name: manifest.paths.get(item.name, "") for item in manifest.items}
+    captions = [caption for item in manifest.items for caption in item.captions]
+    language = language_of(captions)
+    content = [items, manifest.left_out]
+    if language != "en" or any(map(in_another_script, captions)):
+        content.append(WORDS_REVISION)
     return {
-        "captions": digest([items, manifest.left_out]),
+        "captions": digest(content),
+        "language": language,
         "names": digest([item[:2] for item in items]),
         "places": digest(paths),
         "paths": paths,

@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from showtell.cache.costs import with_extraction
-from showtell.datasets.words import join
+from showtell.datasets.languages import training_language
 from showtell.decoding.consensus import MOST_CAPTIONS, Consensus
 from showtell.decoding.results import Split
 from showtell.errors import ShowtellError
 from showtell.hardware.devices import CPU, describe
+from showtell.io.files import read_json
 from showtell.io.progress import Progress
+from showtell.metrics.tokens import plain_tokens
 from showtell.model_folder.neighbours import Neighbours, embeddings
 from showtell.vision.store import Store
 
@@ -17,24 +19,40 @@ def run(
     dataset: str,
     split: str,
     count: int,
+    language: str,
     neighbours: Path,
     captions: Path,
+    training_captions: Path,
     features: Path,
     out: Path,
     attention: Path,
 ) -> None:
-    if not (index := Neighbours.read(neighbours)).captions:
+    index = Neighbours.read(neighbours)
+    if not index.captions:
         raise ShowtellError(f"`nearest` needs training captions, and {dataset} has none.")
-    consensus, store, written = Consensus(index), Store(features), []
+    consensus = Consensus(index)
+    store = Store(features)
     images = Split(captions, split, [store.index])
+    as_written = _as_written(training_captions, language)
+    written = []
     progress = Progress("choosing", len(images.names), "images")
     for name in progress.over(images.names):
         (near,) = consensus.nearest(embeddings([store.read(name)], store.extractor.has_summary))
-        texts = [text for i in near[0][:count] for text in index.captions[i][:MOST_CAPTIONS]]
-        best, *_ = consensus.rank([tuple(t.split()) for t in texts], [], near, lambda _: False)
-        written.append({"caption": join(best), "words": best})
+        photos, _ = near
+        texts = [text for photo in photos[:count] for text in index.captions[photo][:MOST_CAPTIONS]]
+        candidates = [tuple(text.split()) for text in texts]
+        best, *_ = consensus.rank(candidates, [], near, allowed=lambda splice: False)
+        written.append({"caption": as_written[" ".join(best)]})
     facts = {"device": describe(CPU), "nearest": {"photos": count, **store.extractor.model_dump()}}
     cost = {"parameters": 0, "seconds": progress.seconds / len(written)}
     cost = with_extraction(cost, dataset, {store.rows_key})
     copies = images.training_copies([store])
     images.write(written, out, attention, facts=facts, cost=cost, training_copies=copies)
+
+
+def _as_written(captions: Path, language: str) -> dict[str, str]:
+    """Each training caption by its tokens. The index has only those, with `-lrb-` for a bracket."""
+    images = read_json(captions)["images"]
+    texts = [text for item in images if item["split"] == "train" for text in item["captions"]]
+    tokens = plain_tokens(texts, training_language(images, language))
+    return dict(zip(tokens, texts, strict=True))

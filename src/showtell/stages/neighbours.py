@@ -1,5 +1,6 @@
 """The index of training photos that a consensus is drawn from."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,23 @@ from showtell.datasets.separation import training_copies
 from showtell.io.files import atomic, read_json
 from showtell.io.progress import Progress
 from showtell.metrics.tokens import grouped_tokens
+from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.neighbours import Neighbours, embeddings
 from showtell.vision.store import Store
 
 
-def run(language: str, captions: Path, features: Path, out: Path) -> None:
+def run(
+    language: str,
+    captions: Path,
+    features: Path,
+    out: Path,
+    captions_per_image: int | None = None,
+    given: Sequence[str] = (),
+) -> None:
+    """Captions that were withheld from training, here or in a `given` model folder, stay out."""
+    cards = [network.card for path in given for network in ModelFolder.open(path).networks()]
+    limits = [captions_per_image, *(card.settings.text.captions_per_image for card in cards)]
+    most = min(filter(None, limits), default=None)
     images = read_json(captions)["images"]
     with Store(features) as store:
         splits = {image["name"]: image["split"] for image in images}
@@ -22,7 +35,7 @@ def run(language: str, captions: Path, features: Path, out: Path) -> None:
         found = np.empty((len(items), store.width), np.float16)
         for place, item in enumerate(Progress("indexing", len(items), "images").over(items)):
             found[place] = embeddings([store.read(item["name"])], store.extractor.has_summary)
-    groups = [item["captions"] for item in items]
+    groups = [item["captions"][:most] for item in items]
     tokens = grouped_tokens(groups, training_language(images, language))
     with atomic(out) as draft:
         Neighbours(found, tokens).write(draft)

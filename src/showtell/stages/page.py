@@ -1,7 +1,7 @@
 """One model's report, for people."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +27,11 @@ def run(
     photos: Path | None,
     language: str,
     comparisons: list[str],
+    title: str,
     out: Path,
+    links: Sequence[str] = (),
 ) -> None:
+    """`links` are those of its `comparisons` that are built, or that this run builds."""
     summary = read_json(report)
     scores = read_json(per_image)
     written = read_json(decoded)
@@ -72,7 +75,9 @@ def run(
         out,
         report=summary,
         language=summary["provenance"].get("language", language),
-        comparisons=comparisons,
+        title=title,
+        linked=links,
+        unbuilt=[name for name in comparisons if name not in links],
         paper=paper_row(summary),
         curves=curves(history, select_by),
         kept=kept_epoch(history, select_by),

@@ -77,7 +77,7 @@ def test_a_changed_default_is_a_new_run_and_a_new_setting_is_not(folder):
 def test_a_raised_revision_gives_new_rows(folder):
     rows = features(folder)
     edit_code(folder, "vision/grids.py", "grid.float()", "grid.float() * 2")
-    edit_code(folder, "cache/keys.py", "lambda: 1, {", 'lambda: 1, {"extract.grid": 99, ')
+    edit_code(folder, "cache/keys.py", "\nFROZEN_", '\nREVISIONS["extract.grid"] = 99\nFROZEN_')
     folder.run(STORE)
     np.testing.assert_allclose(features(folder)[:4], 2 * rows[:4], atol=1e-3)
 

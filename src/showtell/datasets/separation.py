@@ -6,7 +6,7 @@ split or fold. Splits that are given are never changed: only a training copy giv
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from showtell.config.data import SPLITS
@@ -71,6 +71,21 @@ def cut_groups(images: Iterable[Image], splits: Mapping[str, str]) -> list[str]:
         for group in image.groups:
             found[group].add(splits[image.name])
     return sorted(group for group in found if len(found[group]) > 1)
+
+
+def seen_in_training(
+    images: Sequence[Image], splits: Mapping[str, str], learnt: Container[str]
+) -> set[str]:
+    """The images that a model must not be scored on, if it has `learnt` from these digests.
+
+    Those are the photos themselves, and the others of their groups. A group that given splits cut
+    through is no reason, or a published test split would shrink for every model.
+    """
+    seen = [image for image in images if image.digest and image.digest in learnt]
+    groups = {group for image in seen for group in image.groups}
+    groups -= set(cut_groups(images, splits))
+    related = [image for image in images if groups.intersection(image.groups)]
+    return {image.name for image in seen + related}
 
 
 def copies(digests: Mapping[str, str | None]) -> list[list[str]]:

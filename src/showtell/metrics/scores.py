@@ -121,6 +121,31 @@ class Scores:
         """As nocaps scores them."""
         return self.by_group(domains, alone=True)
 
+    def by_part(self, domains: Sequence[str], groups: Sequence[str]) -> dict[str, Any]:
+        """A report's `domains` and `groups`, if the images have any."""
+        found = {"domains": self.by_domain(domains), "groups": self.by_group(groups)}
+        return {kind: parts for kind, parts in found.items() if parts}
+
+
+def score_again(
+    counts: Mapping[str, np.ndarray],
+    captions: Sequence[str],
+    references: Sequence[Sequence[str]],
+    language: str,
+) -> Scores:
+    """The scores on some of a sample's images, from those images' rows of its `counts`.
+
+    Only metrics such as CIDEr, whose counts depend on the other images, are measured anew.
+    """
+    measured = [name for name, metric in METRICS.items() if metric.columns[0].key in counts]
+    anew = [name for name in measured if METRICS[name].uses_whole_sample]
+    scores = score(captions, references, anew, language)
+    for name in measured:
+        if name not in anew:
+            keys = [column.key for column in METRICS[name].columns]
+            scores.measured[name] = Measurement({key: counts[key] for key in keys})
+    return scores
+
 
 def score(
     captions: Sequence[str],

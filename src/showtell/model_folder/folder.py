@@ -8,6 +8,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from showtell.io.files import (
 )
 from showtell.io.formats import MODEL
 from showtell.model_folder.neighbours import FILES
+from showtell.model_folder.trained_on import TRAINED_ON, UNKNOWN, TrainedOn
 from showtell.pretrained.locate import locate_pinned, weights_digest
 from showtell.vision.identity import ExtractorId
 from showtell.vision.store import Store
@@ -121,6 +123,14 @@ class ModelFolder:
             self.digest_of(name)
         return self.path
 
+    @cached_property
+    def trained_on(self) -> TrainedOn:
+        """Read only when it is asked for, since it can be long. Set it to save another."""
+        digests = self.path / DIGESTS
+        if digests.exists() and TRAINED_ON in read_json(digests):
+            self.digest_of(TRAINED_ON)
+        return TrainedOn.read(self.path)
+
     def networks(self) -> list["ModelFolder"]:
         """The folders that hold weights: this one, or an ensemble's members."""
         members = [self.path / "members" / str(i) for i in range(self.card.members)]
@@ -155,6 +165,9 @@ class ModelFolder:
                 for name in FILES:
                     digests[name] = file_digest(neighbours / name)
                     publish(neighbours / name, draft / name)
+            if self.trained_on != UNKNOWN:
+                self.trained_on.write(draft)
+                digests[TRAINED_ON] = file_digest(draft / TRAINED_ON)
             write_json(draft / DIGESTS, digests, indent=1)
 
     def word_vectors(self) -> Path:

@@ -114,8 +114,11 @@ def _search(catalog: Catalog, dataset: str, model: str, split: str) -> Job:
             )
         if vectors := models.word_vectors(settings):  # for words that are new to the model
             job.after.append(vectors)
-    for member in models.members(catalog, home, model):
-        models.run_users_network(job, catalog.model(member, home))
+    members = [catalog.model(name, home) for name in models.members(catalog, home, model)]
+    for member in members:
+        models.run_users_network(job, member)
+    is_given = any(member.weights or member.init_from for member in members)
+    job.options["trained_elsewhere"] = is_given or home != dataset
     return job
 
 

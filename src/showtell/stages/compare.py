@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from showtell.config.metrics import COLUMNS
+from showtell.decoding.results import scored_places
 from showtell.errors import ShowtellError
 from showtell.figures.gallery import EACH, photo_paths, shown_photo
 from showtell.figures.html import picture, render
@@ -17,7 +18,7 @@ from showtell.figures.tables import Cell, Row, as_csv, as_latex, warnings_of
 from showtell.io.files import read_json, write_bytes
 from showtell.io.streams import batched
 from showtell.metrics.folds import merged_report, over_folds
-from showtell.metrics.scores import statistics
+from showtell.metrics.scores import score_again, statistics
 from showtell.metrics.statistic import Statistic, over_seeds
 
 SIGNIFICANCE = 0.05
@@ -46,8 +47,19 @@ def run(
     runs = [run for row in rows for run in row.runs]
     decoded_folds = _by_fold(runs, [read_json(path) for path in decoded])
     report_folds = _by_fold(runs, [read_json(path) for path in reports])
-    score_folds = _by_fold(runs, [statistics(np.load(path)) for path in counts])
-    images = [_images(comparison, results) for results in decoded_folds]
+    count_folds = _by_fold(runs, [dict(np.load(path)) for path in counts])
+    references = {item["name"]: item["captions"] for item in read_json(captions)["images"]}
+    images = [_common_images(comparison, results) for results in decoded_folds]
+    score_folds = []
+    for names, results, summaries, stored in zip(
+        images, decoded_folds, report_folds, count_folds, strict=True
+    ):
+        score_folds.append(
+            {
+                run: _scores_on(names, results[run], summaries[run], stored[run], references)
+                for run in runs
+            }
+        )
     # The examples and the costs are those of the first fold.
     results = decoded_folds[0]
     names = images[0]
@@ -84,7 +96,7 @@ def run(
         level=SIGNIFICANCE,
         rows=rows,
         parts={kind: _by_part(rows, keys, summaries, f"{kind}s") for kind in ("domain", "group")},
-        examples=_examples(rows, names, results, captions, photos),
+        examples=_examples(rows, names, results, references, photos),
         warnings=warnings_of(rows),
     )
 
@@ -94,14 +106,50 @@ def _by_fold(runs: list[str], values: list[Any]) -> list[ByRun]:
     return [dict(zip(runs, fold, strict=True)) for fold in batched(values, len(runs))]
 
 
-def _images(comparison: str, results: ByRun) -> list[str]:
-    """The names of the images, which must be the same for every run."""
+def _common_images(comparison: str, results: ByRun) -> list[str]:
+    """The names of the images that none of the runs was trained on."""
     names, *others = ([row["name"] for row in result["captions"]] for result in results.values())
     if any(other != names for other in others):
         raise ShowtellError(
             f"compare.{comparison}: the models skipped different bad images; mend those."
         )
-    return names
+    seen = {name for result in results.values() for name in result.get("seen_in_training", ())}
+    if seen.issuperset(names):
+        raise ShowtellError(
+            f"compare.{comparison}: each image was trained on by one of the models, so none is "
+            "left to compare them on. Compare fewer models, or on other images."
+        )
+    return [name for name in names if name not in seen]
+
+
+def _scores_on(
+    names: list[str],
+    result: dict[str, Any],
+    report: dict[str, Any],
+    counts: dict[str, np.ndarray],
+    references: dict[str, list[str]],
+) -> dict[str, Statistic]:
+    """A run's scores on these images. If its report is on more, the report is made to agree."""
+    scored = [result["captions"][place] for place in scored_places(result)]
+    if len(scored) == len(names):
+        return statistics(counts)
+    common = set(names)
+    places = [place for place, row in enumerate(scored) if row["name"] in common]
+    counts = {key: values[places] for key, values in counts.items()}
+    scores = score_again(
+        counts,
+        [scored[place]["caption"] for place in places],
+        [references[name] for name in names],
+        report["provenance"]["language"],
+    )
+    report |= {"domains": {}, "groups": {}}
+    report |= scores.by_part(counts["domains"].tolist(), counts["groups"].tolist())
+    left_out = len(scored) - len(names)
+    report["warnings"].append(
+        f"Images that another of the models was trained on are left out ({left_out}), "
+        "so these scores differ from those on the model's own page."
+    )
+    return statistics(scores.counts)
 
 
 def _fill(rows: list[Row], key: str, runs: list[list[Statistic]]) -> None:
@@ -156,10 +204,13 @@ def _by_part(rows: list[Row], keys: list[str], summaries: ByRun, kind: str) -> d
 
 
 def _examples(
-    rows: list[Row], names: list[str], results: ByRun, captions: Path, photos: Path | None
+    rows: list[Row],
+    names: list[str],
+    results: ByRun,
+    references: dict[str, list[str]],
+    photos: Path | None,
 ) -> list[dict[str, Any]]:
     """Some random images, each with every row's caption."""
-    references = {item["name"]: item["captions"] for item in read_json(captions)["images"]}
     paths = photo_paths(photos)
     written = [
         {caption["name"]: caption["caption"] for caption in results[row.first_run]["captions"]}

@@ -26,6 +26,7 @@ def run(
     out: Path,
     attention: Path,
     networks: Sequence[str] = (),
+    trained_elsewhere: bool = False,
 ) -> None:
     stores = [*map(Store, features)]
     found = Store(detections) if detections else None
@@ -46,6 +47,11 @@ def run(
         for key in ("attention", "boxes", "gates")
         if explain and (x := getattr(c, key)) is not None
     }
+    if trained_elsewhere and not folder.trained_on.complete:
+        warnings.append(
+            "This model, or one that it comes from, does not say which photos it was trained on. "
+            "If any of them are in this split, its scores are too high."
+        )
     pairs = zip(folder.networks(), cycle(stores))
     keys = ("log_prob", "words", "ended", "unmet")
     images.write(
@@ -60,4 +66,5 @@ def run(
         cost=with_extraction(cost, dataset, {store.rows_key for store in stores}),
         skipped_in_any_split=about["skipped_in_any_split"],
         training_copies=images.training_copies(stores),
+        seen_in_training=images.seen_in_training(stores, folder.trained_on),
     )

@@ -12,6 +12,7 @@ from showtell.io.files import read_json
 from showtell.io.progress import Progress
 from showtell.metrics.tokens import plain_tokens
 from showtell.model_folder.neighbours import Neighbours, embeddings
+from showtell.model_folder.trained_on import TrainedOn
 from showtell.vision.store import Store
 
 
@@ -46,8 +47,15 @@ def run(
     facts = {"device": describe(CPU), "nearest": {"photos": count, **store.extractor.model_dump()}}
     cost = {"parameters": 0, "seconds": progress.seconds / len(written)}
     cost = with_extraction(cost, dataset, {store.rows_key})
-    copies = images.training_copies([store])
-    images.write(written, out, attention, facts=facts, cost=cost, training_copies=copies)
+    images.write(
+        written,
+        out,
+        attention,
+        facts=facts,
+        cost=cost,
+        training_copies=images.training_copies([store]),
+        seen_in_training=images.seen_in_training([store], TrainedOn.read(neighbours)),
+    )
 
 
 def _as_written(captions: Path, language: str) -> dict[str, str]:

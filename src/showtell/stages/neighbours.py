@@ -12,6 +12,7 @@ from showtell.io.progress import Progress
 from showtell.metrics.tokens import grouped_tokens
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.neighbours import Neighbours, embeddings
+from showtell.model_folder.trained_on import TrainedOn
 from showtell.vision.store import Store
 
 
@@ -30,7 +31,8 @@ def run(
     images = read_json(captions)["images"]
     with Store(features) as store:
         splits = {image["name"]: image["split"] for image in images}
-        usable = store.index.keys() - training_copies(splits, store.digests_by_name())
+        digests = store.digests_by_name()
+        usable = store.index.keys() - training_copies(splits, digests)
         items = [i for i in images if i["split"] == "train" and i["name"] in usable]
         found = np.empty((len(items), store.width), np.float16)
         for place, item in enumerate(Progress("indexing", len(items), "images").over(items)):
@@ -39,3 +41,4 @@ def run(
     tokens = grouped_tokens(groups, training_language(images, language))
     with atomic(out) as draft:
         Neighbours(found, tokens).write(draft)
+        TrainedOn.of(digests[item["name"]] for item in items).write(draft)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from showtell.config.metrics import COLUMNS
+from showtell.decoding.results import scored_places
 from showtell.errors import ShowtellError
 from showtell.figures.attention import points_somewhere
 from showtell.figures.curves import STAGES, curves, curves_pdf, kept_epoch
@@ -35,6 +36,7 @@ def run(
     summary = read_json(report)
     scores = read_json(per_image)
     written = read_json(decoded)
+    scored = scored_places(written)
     references = {item["name"]: item["captions"] for item in read_json(captions)["images"]}
     paths = photo_paths(photos)
     arrays = np.load(attention)
@@ -42,10 +44,12 @@ def run(
     ranked_by = _ranked_by(summary["metrics"])
 
     def example(place: int) -> dict[str, object]:
-        row = written["captions"][place]
+        """`place` counts the images that are scored."""
+        row = written["captions"][scored[place]]
         name = row["name"]
         photo = shown_photo(paths[name]) if name in paths else None
-        its_arrays = {key.split()[0]: arrays[key] for key in arrays if key.endswith(f" {place}")}
+        its_keys = [key for key in arrays if key.endswith(f" {scored[place]}")]
+        its_arrays = {key.split()[0]: arrays[key] for key in its_keys}
         shaded = None if no_attention else photo
         invented = scores[place].get("invented", ())
         return {

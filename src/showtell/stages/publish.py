@@ -10,6 +10,7 @@ from showtell.errors import ShowtellError
 from showtell.io.files import read_json
 from showtell.model_folder.folder import Card, ModelFolder, check_same_words
 from showtell.model_folder.neighbours import CAPTIONS, FILES
+from showtell.model_folder.trained_on import TrainedOn
 from showtell.vision.identity import ExtractorId
 
 
@@ -47,4 +48,7 @@ def run(
             f"{out}: decode.consensus needs training captions, and this data set has none."
         )
     final = ModelFolder(folder.path, card, folder.vocabulary, history)
+    final.trained_on = TrainedOn.read(neighbours) if neighbours else TrainedOn()
+    for part in folders:
+        final.trained_on = final.trained_on.plus(part.trained_on)
     final.save(out, members=members, neighbours=neighbours)

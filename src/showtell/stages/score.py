@@ -10,7 +10,8 @@ from showtell import __version__
 from showtell.datasets.manifest import cut_off_warning
 from showtell.datasets.objects import Objects
 from showtell.datasets.separation import copies_warning, cut_groups_warning
-from showtell.errors import refuse, some
+from showtell.decoding.results import scored_places
+from showtell.errors import ShowtellError, refuse, some
 from showtell.io.files import read_json, write_arrays, write_json
 from showtell.metrics.measurement import Evidence
 from showtell.metrics.scores import score
@@ -54,7 +55,13 @@ def run(
     checked = read_json(evidence) if evidence else {}
     folder = ModelFolder.open(trained) if trained else None
 
-    written = result["captions"]  # a row for each image that is scored
+    written = [result["captions"][place] for place in scored_places(result)]
+    seen = result.get("seen_in_training", [])
+    if not written:
+        raise ShowtellError(
+            f"{model} was trained on all {len(seen)} images of {dataset}'s {split} split, so none "
+            "is left to score it on. Give the data set other images, or other splits."
+        )
     by_name = {item["name"]: item for item in manifest["images"]}
     names = [row["name"] for row in written]
     items = [by_name[name] for name in names]
@@ -65,6 +72,12 @@ def run(
 
     report: Json = {"format": None, "dataset": dataset, "model": model, "split": split}
     report |= scores.report()
+    report["seen_in_training"] = len(seen)
+    if seen:
+        report["warnings"].append(
+            f"Images that the model was trained on, or whose group it was, are left out of its "
+            f"scores ({len(seen)}): {some(seen, 3)}."
+        )
     copied = _copied(texts, training_captions, scores.language) if training_captions else None
     report["diagnostics"]["copied_from_training"] = copied
     report["diagnostics"] |= _diagnostics(split, written, result, manifest)
@@ -80,10 +93,12 @@ def run(
     _note_cut_off_labels(report, {captions, training_captions or captions})
     if whole := manifest.get("limited_from"):
         report["warnings"].append(f"A rehearsal, on {len(by_name)} of the set's {whole} images.")
-    if domains := scores.by_domain([item["domain"] for item in items]):
-        report["domains"] = domains
-    if groups := checked.get("groups"):
-        report["groups"] = scores.by_group([groups[name] for name in names])
+    # A comparison may have to score a part of these images again.
+    labels = {
+        "domains": [item["domain"] or "" for item in items],
+        "groups": [checked.get("groups", {}).get(name) or "" for name in names],
+    }
+    report |= scores.by_part(**labels)
 
     for warning in report["warnings"]:
         log.warning("warning: %s", warning)
@@ -92,7 +107,7 @@ def run(
         for row, caption in zip(rows, written, strict=True):
             row["log_prob"] = caption["log_prob"]
         write_json(per_image, rows, indent=0)
-    write_arrays(counts, scores.counts)
+    write_arrays(counts, scores.counts | labels)
     write_json(out, report, indent=1)
 
 

@@ -19,6 +19,7 @@ from showtell.errors import ShowtellError
 from showtell.hardware.kernels import for_training
 from showtell.io.files import digest, file_digest, read_json
 from showtell.model_folder.folder import Card, ModelFolder
+from showtell.model_folder.trained_on import TrainedOn
 from showtell.model_folder.weights import load_net, new_net
 from showtell.nets.protocol import Trainable
 from showtell.nets.vectors import vector_table
@@ -54,6 +55,12 @@ def _content(corpus: Corpus, tokens: Path, store: Store) -> dict[str, Any]:
     images = digest([store.digests[i] + store.checksums[i] for i in read])
     extractor = store.extractor.weights_key
     return {"captions": file_digest(tokens), "images": images, "extractor": extractor}
+
+
+def _trained_on(corpus: Corpus, store: Store, origin: ModelFolder | None) -> TrainedOn:
+    digests = store.digests_by_name()
+    photos = TrainedOn.of(digests[name] for name in corpus.images if name in digests)
+    return photos.plus(origin.trained_on) if origin else photos
 
 
 def xe(
@@ -105,9 +112,11 @@ def xe(
     )
     for warning in card.unread_rows(store):
         log.warning("warning: %s", warning)
+    trained_on = _trained_on(corpus, store, origin)
 
     def begin(claimed: torch.device) -> tuple[Trainable, Phase, ModelFolder]:
         folder = ModelFolder(out, card, Vocabulary(corpus.words), [], classes)
+        folder.trained_on = trained_on
         table = None
         if card.vectors_source:
             table = vector_table((origin or folder).word_vectors(), corpus.words)
@@ -126,6 +135,7 @@ def xe(
     trained = train_once(work, run, device, save_seconds)
     # The same run may have been saved under other names for its extractor or origin.
     trained.card = card.model_copy(update=trained.card.only("vector_width"))
+    trained.trained_on = trained_on
     trained.save(out)
 
 
@@ -156,6 +166,7 @@ def scst(
     store = Store(features)
     corpus = _corpus(tokens, store)
     folder = ModelFolder.open(origin, [*map(load_class, networks)])
+    folder.trained_on = _trained_on(corpus, store, folder)
     card = folder.card.with_settings(scst=settings)
     content = _content(corpus, tokens, store)
     inputs = run_key("train.scst", **content, scst=settings, xe=folder.weights_digest())
@@ -174,4 +185,5 @@ def scst(
     run = Run(saved("runs", dataset, "scst"), name, inputs, begin, bool(card.settings.init_from))
     trained = train_once(work, run, device, save_seconds)
     trained.card = card
+    trained.trained_on = folder.trained_on
     trained.save(out)

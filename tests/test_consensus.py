@@ -158,7 +158,7 @@ def test_siglips_own_cosine_reorders_the_best(folder, monkeypatch):
     best = {"base": "chosen", "extractor": "siglip", "decode": {"rerank": 4}}
     folder.set(
         extractors={"siglip": {"backbone": "./siglip", "summary": True}},
-        models={"best": best, "wrong": best | {"extractor": "tiny"}},
+        models={"best": best},
     )
     build("model", model="best")
     model, photo = Captioner.load("models/scenes_best"), Image.open("source/images/scene-0009.jpg")
@@ -186,5 +186,21 @@ def test_siglips_own_cosine_reorders_the_best(folder, monkeypatch):
     ranked, plain = (folder.read(f"reports/scenes_{n}/predictions.json") for n in ("best", "plain"))
     assert ranked == plain
     assert "English only" in " ".join(folder.read("reports/scenes_best.json")["warnings"])
-    with pytest.raises(ShowtellError, match="needs a SigLIP extractor"):
-        build(model="wrong")
+
+
+@pytest.mark.parametrize("extractor", ["tiny", "imported"])
+def test_reranking_on_another_extractor_is_refused_before_training(folder, computed, extractor):
+    untrained = {"base": "tiny", "extractor": extractor, "seed": 7}
+    decode = {"consensus": 4, "rerank": 4}
+    folder.set(
+        extractors={"imported": {"from": "features/scenes/tiny.h5"}},
+        models={
+            "untrained": untrained,
+            "single": untrained | {"decode": decode},
+            "several": {"ensemble": ["untrained", "tiny"], "decode": decode},
+        },
+    )
+    for model in ("single", "several"):
+        with pytest.raises(ShowtellError, match="needs a SigLIP extractor"):
+            build(model=model)
+    assert computed == []

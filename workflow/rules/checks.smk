@@ -63,9 +63,9 @@ job = JobsOf(pipeline, "same_features")
 
 
 rule same_features:
-    """Check that a given model reads this extractor's features."""
+    """Check that a given model reads this extractor's features, or that it can re-rank."""
     input:
-        weights=job.output_of("weights"),
+        weights=job.output_of("weights", "import_features"),
         given_model=job.files_in("weights", "init_from"),
         stale=job.what_changed,
     output:

@@ -133,6 +133,18 @@ def _same_features(catalog: Catalog, dataset: str, settings: Model) -> list[Job]
     return [job]
 
 
+def _can_rerank(catalog: Catalog, dataset: str, model: str) -> Job:
+    """The text tower is that of the first network's extractor."""
+    extractor = str(catalog.model(members(catalog, dataset, model)[0], dataset).extractor)
+    job = Job("same_features", "preflight.reranker", {"dataset": dataset})
+    job.inputs = {"weights": None, "imported": None}
+    if catalog.extractor(extractor).imported:
+        job.inputs["imported"] = features.import_features(catalog, dataset, extractor)
+    else:
+        job.inputs["weights"] = features.weights(catalog, extractor)
+    return job
+
+
 def train(catalog: Catalog, dataset: str, model: str) -> Job:
     settings = catalog.model(model, dataset)
     if settings.train.length_penalty is None:  # validation then searches as decoding will
@@ -213,17 +225,19 @@ def model_folder(catalog: Catalog, dataset: str, model: str) -> Job:
     )
     if settings.decode.consensus:
         job.inputs["neighbours"] = neighbours(catalog, dataset, model)
+        if settings.decode.rerank:
+            job.after.append(_can_rerank(catalog, dataset, model))
     if settings.weights:
         # Given weights keep those of their own settings that are not stated here.
         job.settings["decode"] = settings.decode.model_dump(mode="json", exclude_unset=True)
         job.settings["extractor"] = settings.extractor
-        job.after = _same_features(catalog, dataset, settings)
+        job.after += _same_features(catalog, dataset, settings)
         _read_given_model(catalog, job, settings)
         return job
     if labellers := data.labelled_by(catalog, dataset):
         job.settings["labelled_by"] = labellers
     if settings.ensemble:
-        job.after = [same_words(catalog, dataset, model)]
+        job.after.append(same_words(catalog, dataset, model))
         job.inputs["parts"] = [model_folder(catalog, dataset, name) for name in settings.ensemble]
     elif other := catalog.dataset(dataset).train_on:
         raise ShowtellError(f"{dataset} is only decoded; its model is models/{other}_{model}.")

@@ -20,7 +20,8 @@ from showtell.planning import captioning, features, models
 from showtell.planning.rules import RULES
 from showtell.planning.sources import forget_scans, read_source
 
-CHECKS = ("check_network", "outside", "evidence")  # quick rules that may refuse the user's files
+# Quick rules that may refuse the user's files or settings.
+CHECKS = ("check_network", "same_features", "outside", "evidence")
 TRAINING = ("train", "scst")
 
 

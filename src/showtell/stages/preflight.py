@@ -47,6 +47,17 @@ def features(folder: Path, weights: Path, out: Path) -> None:
     write_json(out, {})
 
 
+def reranker(weights: Path | None, imported: Path | None, out: Path) -> None:
+    """An extractor must have a text tower. Imported features tell theirs once they are read."""
+    from showtell.vision.texts import text_tower_folder
+
+    receipt = weights or imported
+    assert receipt
+    identity = read_json(receipt) if weights else read_json(receipt)["extractor"]
+    text_tower_folder(ExtractorId(**identity), receipt)
+    write_json(out, {})
+
+
 def evidence(
     dataset: str,
     split: str,

@@ -22,19 +22,28 @@ def knows_only_english(tokenizer: Any) -> bool:
     return foreign < len(pieces) / 10
 
 
+def text_tower_folder(identity: ExtractorId, model: Path) -> Path:
+    """The weights of an extractor that can re-rank. `model` is the folder or file that names it."""
+    if identity.has_summary:
+        folder = identity.locate(model)
+        if (
+            has_tokenizer(folder)
+            and read_json(folder / "config.json").get("model_type") == "siglip"
+        ):
+            return folder
+    raise ShowtellError(
+        "decode.rerank needs a SigLIP extractor with its tokenizer and `summary: true`, which "
+        f"'{identity.name}' is not. Set decode.rerank to 0."
+    )
+
+
 class TextTower:
     def __init__(
         self, identity: ExtractorId, model: Path, device: torch.device, precision: str
     ) -> None:
         from transformers import AutoTokenizer
 
-        folder = identity.locate(model) if identity.has_summary else model
-        config = read_json(folder / "config.json") if has_tokenizer(folder) else {}
-        if config.get("model_type") != "siglip":
-            raise ShowtellError(
-                f"{model}: decode.rerank needs a SigLIP extractor with its tokenizer and `summary: "
-                f"true`, which '{identity.name}' is not. Set decode.rerank to 0."
-            )
+        folder = text_tower_folder(identity, model)
         self.tower = for_inference(from_transformers("SiglipTextModel", folder), device, precision)
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self.device = device

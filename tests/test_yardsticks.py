@@ -116,6 +116,31 @@ def test_photos_are_captioned_once_whatever_the_kills_and_shards(folder, caption
     assert sum(captioned) == 123
 
 
+@pytest.mark.parametrize("user", ["captions", "seeds", "target", "report"])
+def test_clean_keeps_a_seeds_saved_captions_while_anything_uses_them(folder, cli, user):
+    folder.set(models={"chat": {"temperature": 5}})
+    build("predictions", model="chat-seed1")
+    (saved,) = Path("work/saved/captions/scenes").iterdir()
+    labels = "reports/scenes_chat-seed1/predictions.json"
+    traces = {"target": "work/scenes/generated", "report": "reports/scenes_chat-seed1"}
+    for trace in traces.keys() - {user}:
+        shutil.rmtree(traces[trace])
+    before = folder.settings
+    if user == "captions":
+        folder.set(datasets={"taught": {"images": str(PHOTOS), "captions": labels}})
+    elif user == "seeds":
+        folder.set(compare={"scenes": {"models": "chat", "seeds": [1]}})
+    assert cli("clean", "--delete").code == 0
+    assert len(list(saved.glob("*.json"))) == len(written("scenes_tiny"))
+
+    folder.settings = before
+    folder.set()
+    if user in traces:
+        shutil.rmtree(traces[user])
+    cli("clean", "--delete")
+    assert not saved.exists()
+
+
 def test_nearest_gives_a_training_photo_its_own_caption(folder):
     colours = ["red", "green", "blue", "white", "black", "yellow"]
     Path("plain").mkdir()

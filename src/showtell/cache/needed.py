@@ -24,6 +24,9 @@ def saved_work(cache: Cache, jobs: list[Job], unknown: set[str]) -> Iterator[tup
     folders = sorted(folder for kind in kinds for folder in SAVED.glob(f"{kind}/*/*"))
     claims = _claims(folders)
     needed = _behind_results(claims, results) | _behind_jobs(claims, jobs, cache)
+    # A ready-made model has no folder in models/, so its published result is its captions.
+    captions = [(folder, claim) for folder, claim in claims if folder.parts[2] == "captions"]
+    needed |= _behind_results(captions, list(Path().glob("reports/*_*/details/[!.]*.json")))
     unrecorded = _datasets_without_records(results)
     for folder in folders:
         dataset = folder.parts[3].split(".")[0]

@@ -41,7 +41,9 @@ def clean(delete: bool, unfinished: bool) -> None:
 def _configured_jobs(plan: Plan) -> tuple[list[Job], set[str]]:
     """The jobs on the data sets that have saved work, and the data sets that cannot be read."""
     datasets = {folder.name.split(".")[0] for folder in SAVED.glob("*/*")}
-    seeds = {link.name.split("-seed")[1] for link in Path().glob("work/*/xe/*-seed*[0-9]")}
+    # A target may name a seed that the settings do not.
+    seeded = [*Path().glob("work/*/xe/*-seed*[0-9]"), *Path().glob("work/*/generated/*-seed*[0-9]")]
+    seeds = plan.catalog.seeds() | {path.name.rpartition("-seed")[2] for path in seeded}
     jobs: list[Job] = []
     unknown = set()
     for name in datasets.intersection(plan.catalog.names("datasets")):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -49,11 +50,10 @@ class Catalog:
     """Every named data set, extractor, model and comparison."""
 
     def __init__(self, *overrides: Mapping[str, Any]) -> None:
-        presets = read_settings(Path(__file__).with_name("presets.yaml"))
         # A heading with nothing under it changes nothing.
         self.layers = [
             {key: value for key, value in layer.items() if value is not None}
-            for layer in (presets, *overrides)
+            for layer in (_presets(), *overrides)
         ]
         self._unfolded: dict[str, str] = {}  # the data set of each fold
         self.user_layers = self.layers[1:]
@@ -120,6 +120,13 @@ class Catalog:
 
     def has_model(self, name: str) -> bool:
         return not {name, re.sub(r"-seed\d+$", "", name)}.isdisjoint(self.names("models"))
+
+    def seeds(self) -> set[str]:
+        """Those that the user's settings name anywhere, as in `seeds:` or `smol-seed1`."""
+        found = set(re.findall(r"-seed(\d+)", str(self.user_layers)))
+        for name in self.names("compare"):
+            found.update(map(str, self.comparison(name).seeds))
+        return found
 
     def dataset(self, name: str) -> Dataset:
         return self._build(Dataset, "datasets", name)
@@ -252,6 +259,11 @@ class Catalog:
                 yield ".extractor", "extractors", model.extractor
             if constraints := model.decode.constraints:
                 yield ".decode.constraints.detector", "extractors", constraints.detector
+
+
+@cache
+def _presets() -> dict[str, Any]:
+    return read_settings(Path(__file__).with_name("presets.yaml"))
 
 
 def _is_mapping(value: object) -> bool:

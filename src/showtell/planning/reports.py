@@ -42,6 +42,7 @@ def evidence(catalog: Catalog, dataset: str, split: str) -> Job:
             files = settings.captions or [settings.root or ""]
             job.inputs["downloads"] = data.downloads(catalog, dataset, "captions")
         job.settings["groups"] = settings.groups
+        job.settings["read_as"] = settings.only("encoding", "columns")
         job.sources[f"{dataset}: groups"] = Source(some(files, 2), "texts", [files])
         job.files["groups"] = [path for path in files if path]
         job.options["settings"] = settings

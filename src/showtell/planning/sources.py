@@ -98,6 +98,8 @@ def _parse(name: str, dataset: Dataset, downloaded: tuple[str, ...]) -> dict[str
     content = [items, manifest.left_out]
     if language != "en" or any(map(in_another_script, captions)):
         content.append(WORDS_REVISION)
+    if manifest.cut_off:
+        content.append(manifest.cut_off_captions())
     return {
         "captions": digest(content),
         "language": language,

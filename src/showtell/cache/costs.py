@@ -1,5 +1,6 @@
 """What a photo cost the job that captioned it or extracted its rows, for comparisons to show."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,13 @@ def note_extraction(rows: Path, weights: int, seconds: float, photos: int) -> No
         write_json(file, {"parameters": weights, "seconds": seconds / photos, "photos": photos})
 
 
-def with_extraction(cost: dict[str, Any], dataset: str, rows_keys: set[Any]) -> dict[str, Any]:
-    """Add what extraction cost. That is not known of imported features, or once work/ is gone."""
-    files = [saved("rows", dataset, str(key)) / "cost.json" for key in rows_keys]
+def with_extraction(cost: dict[str, Any], stores: Mapping[Path, str | None]) -> dict[str, Any]:
+    """Add what extraction cost. That is not known of imported features, or once work/ is gone.
+
+    `stores` has the key of each store's rows. A store lies in a folder named after its data set.
+    """
+    rows = {saved("rows", path.parent.name, str(key)) for path, key in stores.items()}
+    files = [folder / "cost.json" for folder in rows]
     if not all(file.exists() for file in files):
         return cost | {"from": "features"}
     parts = [cost, *map(read_json, files)]

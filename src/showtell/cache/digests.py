@@ -1,6 +1,7 @@
 """Digests of files' content."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,14 @@ def file_digests(paths: Iterable[str | Path], memo: object) -> list[str | None]:
     """None for a file that cannot be read. They are remembered under the name `memo`."""
     digests = remembered_digests(paths, MEMO / f"{digest(memo)}.json")
     return [whole[:32] if whole else None for whole in digests]
+
+
+def photo_digests(dataset: str, paths: Mapping[str, str]) -> dict[str, str | None]:
+    """By the images' names. A data set's folds share its memo."""
+    if not paths:  # asking for none would make the memo forget all
+        return {}
+    memo = ["photos", re.sub(r"-fold\d+$", "", dataset)]
+    return dict(zip(paths, file_digests(paths.values(), memo), strict=True))
 
 
 def output_digest(path: Path) -> str | None:

@@ -134,7 +134,7 @@ class Catalog:
     def folds(self, name: str) -> list[str]:
         """The names of a data set's folds."""
         settings = self.dataset(name)
-        if settings.fold or not settings.folds:
+        if settings.fold or settings.train_on or not settings.folds:
             return []
         return [f"{name}-fold{number}" for number in range(1, settings.folds + 1)]
 

@@ -34,7 +34,7 @@ def over_folds(folds: Sequence[Statistic]) -> Statistic:
 
 
 def merged_report(reports: Sequence[Report]) -> Report:
-    """What a comparison reads of a report: its warnings, and its scores by group and domain."""
+    """The first fold's report, with all folds' warnings and their scores by group and domain."""
     if len(reports) == 1:
         return reports[0]
     counts = Counter(warning for report in reports for warning in report["warnings"])
@@ -44,7 +44,7 @@ def merged_report(reports: Sequence[Report]) -> Report:
         for warning in report["warnings"]
     ]
     meaningless = [key for r in reports for key in r["diagnostics"].get("meaningless", ())]
-    merged: Report = {"warnings": warnings, "diagnostics": {"meaningless": meaningless}}
+    merged = reports[0] | {"warnings": warnings, "diagnostics": {"meaningless": meaningless}}
     for kind in ("groups", "domains"):
         parts = defaultdict(list)
         for report in reports:

@@ -18,7 +18,7 @@ from showtell.planning import sources
 # The settings that decide what a data set holds.
 _SCANNED = (
     "images captions columns encoding splits root layout train_on scenes downloads limit "
-    "skip_bad_images"
+    "skip_bad_images keep_together folds fold"
 ).split()
 
 
@@ -68,6 +68,7 @@ def captions(catalog: Catalog, dataset: str) -> Job:
 
 @cache
 def photos(catalog: Catalog, dataset: str) -> Job:
+    dataset = catalog.unfolded(dataset)
     job = manifest_job(catalog, "photos", "manifest.photos", dataset, "photos")
     job.places = _part(catalog, dataset, "places", job.reads)
     job.checks.append(partial(_check_has_photos, catalog, dataset))
@@ -111,6 +112,11 @@ def manifest_job(catalog: Catalog, rule: str, stage: str, dataset: str, part: st
         keyed["skip_bad_images"] = settings.skip_bad_images
     if settings.limit:
         keyed["limit"] = settings.limit
+    # The source tells of these too, but not once the downloaded captions have been deleted.
+    if settings.fold:
+        keyed |= settings.only("folds", "fold")
+    if part == "captions" and caption_downloads and settings.keep_together != "auto":
+        keyed["keep_together"] = settings.keep_together
 
     job = Job(rule, stage, {"dataset": dataset}, keyed, {"downloads": fetched})
     job.options["settings"] = settings
@@ -175,6 +181,7 @@ def labelled_by(catalog: Catalog, dataset: str) -> list[str]:
 @cache
 def downloads(catalog: Catalog, dataset: str, holding: str) -> list[Job]:
     """The jobs that bring a data set's "captions" or "photos", unless the user has them."""
+    dataset = catalog.unfolded(dataset)
     settings = catalog.dataset(dataset)
     if _is_at_hand(dataset, settings, holding):
         return []

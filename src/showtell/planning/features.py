@@ -105,6 +105,7 @@ def import_features(catalog: Catalog, dataset: str, extractor: str) -> Job:
 
 @cache
 def store(catalog: Catalog, dataset: str, extractor: str) -> Job:
+    dataset = catalog.unfolded(dataset)
     settings = catalog.extractor(extractor)
     if settings.imported:
         receipts = [import_features(catalog, dataset, extractor)]

@@ -49,6 +49,8 @@ class Plan:
         out = output(rule, **wildcards)
         if out not in self.jobs:
             job = self._build(rule, wildcards)
+            if job.out != out:
+                raise ShowtellError(f"{out}: a fold has none of its own. It shares {job.out}.")
             self._refuse_circle(job, ())
             self.jobs[out] = job
         return self.jobs[out]

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 from showtell.cache.jobs import Job, Source
@@ -140,11 +141,18 @@ def _runs(catalog: Catalog, comparison: str) -> list[str]:
     return [run for row in _rows(catalog, comparison) for run, _ in row["runs"]]
 
 
+def _scored_sets(catalog: Catalog, comparison: str) -> list[str]:
+    """Its data set, or each of that set's folds."""
+    wanted = catalog.comparison(comparison)
+    return catalog.folds(str(wanted.dataset)) if wanted.folds else [str(wanted.dataset)]
+
+
 def _comparisons_with(catalog: Catalog, dataset: str, model: str) -> list[str]:
     found = []
     for name in catalog.names("compare"):
         wanted = catalog.comparison(name)
-        if wanted.dataset == dataset and wanted.split == "test" and model in _runs(catalog, name):
+        is_on_it = dataset in _scored_sets(catalog, name) and wanted.split == "test"
+        if is_on_it and model in _runs(catalog, name):
             found.append(name)
     return found
 
@@ -201,7 +209,9 @@ def compare(catalog: Catalog, comparison: str) -> Job:
     wanted = catalog.comparison(comparison)
     dataset = str(wanted.dataset)
     runs = _runs(catalog, comparison)
-    reports = [score(catalog, dataset, run, wanted.split) for run in runs]
+    sets = _scored_sets(catalog, comparison)
+    scored = list(product(sets, runs))
+    reports = [score(catalog, *pair, wanted.split) for pair in scored]
     job = Job(
         "compare",
         "compare",
@@ -213,13 +223,15 @@ def compare(catalog: Catalog, comparison: str) -> Job:
             "models": _rows(catalog, comparison),
         },
         inputs={
-            "captions": data.captions(catalog, dataset),
+            "captions": data.captions(catalog, sets[0]),
             "photos": _photos_to_show(catalog, dataset, runs),
             "reports": reports,
-            "decoded": [captioning.decode(catalog, dataset, run, wanted.split) for run in runs],
+            "decoded": [captioning.decode(catalog, *pair, wanted.split) for pair in scored],
         },
         options={"counts": [report.outputs["counts"] for report in reports]},
     )
+    if wanted.folds:
+        job.settings["folds"] = sets
     if wanted.split == "test":  # its rows link to them
-        job.inputs["pages"] = [page(catalog, dataset, run) for run in runs]
+        job.inputs["pages"] = [page(catalog, *pair) for pair in scored]
     return job

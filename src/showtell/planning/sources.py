@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from showtell.cache.digests import code_digest, file_digests, output_digest
+from showtell.cache.digests import code_digest, file_digests, output_digest, photo_digests
 from showtell.cache.jobs import Source
 from showtell.cache.paths import MEMO, labeller
 from showtell.config.data import Dataset
@@ -16,11 +16,14 @@ from showtell.config.network_file import code_key
 from showtell.datasets.languages import WORDS_REVISION, in_another_script, language_of
 from showtell.datasets.manifest import build_manifest, find_sources, locate_photos, photo_folders
 from showtell.datasets.names import is_photo, list_photos, walk
+from showtell.datasets.separation import copies
 from showtell.errors import ShowtellError
 from showtell.hardware.machine import collector_paused
 from showtell.io.files import digest, read_json, write_json
 from showtell.metrics.java import JavaError, java_version
 from showtell.pretrained.locate import files_beside, locate, weights_files
+
+Digests = dict[str, str | None]  # of photos, by their images' names
 
 
 def _files_below(paths: list[str]) -> list[tuple[str, str]]:
@@ -70,12 +73,22 @@ def _scan(name: str, settings: str, downloaded: tuple[str, ...]) -> dict[str, An
     # Parsing the captions is slow, so the result is kept until a file changes.
     key = digest([code_digest(), settings, _state_of_files(name, dataset, downloaded)])
     memo = MEMO / f"{digest([name, downloaded])}.json"
-    if memo.exists() and (found := read_json(memo))["key"] == key:
-        return found
-    found = {"key": key} | _parse(name, dataset, downloaded)
+    found = read_json(memo) if memo.exists() else {}
+    # Of the photos' content, the splits depend only on which are copies.
+    if found.get("key") == key:
+        digests = _own_photos(name, dataset, found["paths"])
+        if found["copies"] == copies(digests):
+            return found | {"digests": digests}
+    found, digests = _parse(name, dataset, downloaded)
+    found["key"] = key
     with suppress(OSError, UnicodeError):  # the photos stage names a path that is not UTF-8
         write_json(memo, found)
-    return found
+    return found | {"digests": digests}
+
+
+def _own_photos(name: str, dataset: Dataset, paths: dict[str, str]) -> Digests:
+    """Only those under `images:` are sure to be there whenever the splits are dealt."""
+    return photo_digests(name, paths) if dataset.images else {}
 
 
 def _state_of_files(name: str, dataset: Dataset, downloaded: tuple[str, ...]) -> list[Any]:
@@ -87,29 +100,35 @@ def _state_of_files(name: str, dataset: Dataset, downloaded: tuple[str, ...]) ->
     return [photos, paths, file_digests(text_files, ["texts", name])]
 
 
-def _parse(name: str, dataset: Dataset, downloaded: tuple[str, ...]) -> dict[str, Any]:
+def _parse(
+    name: str, dataset: Dataset, downloaded: tuple[str, ...]
+) -> tuple[dict[str, Any], Digests]:
     manifest = build_manifest(name, dataset, downloaded)
     locate_photos(manifest, dataset, downloaded)
     manifest.check()
-    items = [[i.name, i.id, i.split, i.domain, i.captions] for i in manifest.items]
     paths = {item.name: manifest.paths.get(item.name, "") for item in manifest.items}
     captions = [caption for item in manifest.items for caption in item.captions]
     language = language_of(captions)
-    content = [items, manifest.left_out]
-    if language != "en" or any(map(in_another_script, captions)):
-        content.append(WORDS_REVISION)
-    if manifest.cut_off:
-        content.append(manifest.cut_off_captions())
-    return {
-        "captions": digest(content),
+    digests = _own_photos(name, dataset, paths)
+    found = {
         "language": language,
-        "names": digest([item[:2] for item in items]),
+        "names": digest([[item.name, item.id] for item in manifest.items]),
         "places": digest(paths),
         "paths": paths,
+        "copies": copies(digests),
         "whole": manifest.whole,
         "packed": manifest.packed,
         "captioned": any(item.captions for item in manifest.items),
     }
+    manifest.separate(dataset, digests)
+    written = manifest.as_json()
+    written.pop("limited_from", None)  # a new image that is not chosen changes no result
+    images = [list(image.values()) for image in written.pop("images")]
+    content = [images, *written.values()]
+    if language != "en" or any(map(in_another_script, captions)):
+        content.append(WORDS_REVISION)
+    found["captions"] = digest(content)
+    return found, digests
 
 
 def part(which: str, name: str, settings: dict[str, Any], downloaded: list[str]) -> str | None:
@@ -118,8 +137,8 @@ def part(which: str, name: str, settings: dict[str, Any], downloaded: list[str])
     if not found:
         return None
     if which == "photos":
-        paths = found["paths"]
-        return digest([list(paths), file_digests(paths.values(), ["photos", name])])
+        digests = found["digests"] or photo_digests(name, found["paths"])
+        return digest([list(digests), list(digests.values())])
     return found[which]
 
 

@@ -16,7 +16,6 @@ from showtell.vision.store import Store
 
 
 def run(
-    dataset: str,
     split: str,
     trained: Path,
     captions: Path,
@@ -63,7 +62,7 @@ def run(
         style=style,
         warnings=warnings
         + [warning for network, store in pairs for warning in network.card.unread_rows(store)],
-        cost=with_extraction(cost, dataset, {store.rows_key for store in stores}),
+        cost=with_extraction(cost, {store.path: store.rows_key for store in stores}),
         skipped_in_any_split=about["skipped_in_any_split"],
         training_copies=images.training_copies(stores),
         seen_in_training=images.seen_in_training(stores, folder.trained_on),

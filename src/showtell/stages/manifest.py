@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from showtell.cache.digests import file_digests
+from showtell.cache.digests import photo_digests
 from showtell.cache.work import Work
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest, locate_photos, photo_folders
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 def captions(dataset: str, settings: Dataset, downloads: list[Path], out: Path) -> None:
     manifest = build_manifest(dataset, settings, contents(downloads))
     manifest.check()
-    manifest.separate(settings, _digests(dataset, manifest.paths))
+    manifest.separate(settings, photo_digests(dataset, manifest.paths))
     manifest.check(splits=True)
     if warnings := manifest.records.warnings:
         log.warning(listing("warning", warnings))
@@ -37,7 +37,7 @@ def photos(
     manifest.check()
     paths = manifest.paths
     names = [item.name for item in manifest.items]
-    digests = _digests(dataset, paths)
+    digests = photo_digests(dataset, paths)
     before = read_json(out) if out.exists() and not work.forced else {}
     new = [name for name in names if before.get(name) != [digests.get(name), paths.get(name)]]
     bad = bad_photos(new, paths, photo_folders(settings, contents(downloads)), threads)
@@ -49,9 +49,3 @@ def photos(
     elif bad:
         log.warning(listing(f"warning: {heading}, and are skipped", manifest.with_own_names(bad)))
     write_json(out, {name: [digests[name], paths[name]] for name in names if name not in bad})
-
-
-def _digests(dataset: str, paths: dict[str, str]) -> dict[str, str | None]:
-    if not paths:  # asking for none would make the memo forget all
-        return {}
-    return dict(zip(paths, file_digests(paths.values(), ["photos", dataset]), strict=True))

@@ -46,7 +46,7 @@ def run(
         written.append({"caption": as_written[" ".join(best)]})
     facts = {"device": describe(CPU), "nearest": {"photos": count, **store.extractor.model_dump()}}
     cost = {"parameters": 0, "seconds": progress.seconds / len(written)}
-    cost = with_extraction(cost, dataset, {store.rows_key})
+    cost = with_extraction(cost, {store.path: store.rows_key})
     images.write(
         written,
         out,

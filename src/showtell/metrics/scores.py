@@ -177,8 +177,8 @@ def score(
             scores.unavailable[name] = f"It was not asked for. Add `{name}` to the metrics."
     if language != stated:
         scores.warnings.append(
-            "The captions are not English, so metrics that know only English are left out. "
-            "Setting the language ends this warning."
+            "The captions are not English, so metrics that know only English step aside. "
+            f"To end this warning, set the language to `{UNKNOWN}`, which changes no score."
         )
     for name in metrics:
         if reason := _why_it_cannot_run(name, language, tokenised, evidence):

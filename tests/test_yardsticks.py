@@ -13,6 +13,7 @@ from PIL import Image
 from support import TINY, build
 
 from showtell import ShowtellError
+from showtell.cache.keys import REVISIONS
 from showtell.config.catalog import Catalog
 from showtell.decoding.ready_made import ReadyMadeCaptioner
 from showtell.planning.plan import Plan
@@ -139,6 +140,20 @@ def test_clean_keeps_a_seeds_saved_captions_while_anything_uses_them(folder, cli
         shutil.rmtree(traces[user])
     cli("clean", "--delete")
     assert not saved.exists()
+
+
+@pytest.mark.parametrize(("bos", "again"), [(False, 0), (True, 1)])
+def test_captions_of_the_first_revision_are_kept_if_right(
+    folder, captioned, monkeypatch, bos, again
+):
+    tiny_models.write_llava("llava", bos)
+    with monkeypatch.context() as patch:
+        patch.setitem(REVISIONS, "generate.shard", 1)
+        build("predictions", model="chat")
+    count = sum(captioned)
+    captioned.clear()
+    assert "generate" in build("predictions", model="chat")
+    assert count == len(written("scenes_chat")) and sum(captioned) == again * count
 
 
 def test_nearest_gives_a_training_photo_its_own_caption(folder):

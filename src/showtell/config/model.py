@@ -309,7 +309,7 @@ class Model(Section):
     temperature: Amount = 0
     """Above 0, `pretrained` draws its caption, so each seed gives another."""
     tiles: bool = False
-    """Let `pretrained` also read a photo tile by tile, which is many times slower."""
+    """Let `pretrained` read a photo tile by tile, or beyond a megapixel: many times slower."""
 
     @model_serializer(mode="wrap")
     def _without_unused_kinds(self, dump: Any) -> dict[str, Any]:

@@ -153,10 +153,17 @@ def for_inference(module: M, device: torch.device, precision: str = "float32") -
     """Like `for_training`, but for weights that will never change again, and so can be packed."""
     if precision not in DTYPES:
         raise ShowtellError(f"precision '{precision}' is unknown: choose {' or '.join(DTYPES)}.")
+    assert isinstance(module, nn.Module)
+    module.to(device, DTYPES[precision])
+    return freeze(module, device, precision)
+
+
+def freeze(module: M, device: torch.device, precision: str) -> M:
+    """`for_inference`, for a module that already has its device and precision."""
     if precision == "bfloat16" and not has_bfloat16(device):
         log.warning("warning: %s has no bfloat16, so float32 would be faster", describe(device))
     assert isinstance(module, nn.Module)
-    module.to(device, DTYPES[precision]).eval().requires_grad_(False)
+    module.eval().requires_grad_(False)
     pack = prefers_onednn(device) and (precision == "float32" or has_bfloat16(device))
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):

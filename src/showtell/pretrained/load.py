@@ -36,7 +36,9 @@ def _refuse_gaps(missing: list[str], path: Path, what: str) -> None:
         raise ShowtellError(f"{path}: not weights for {what}: it lacks {some(missing, 3)}.")
 
 
-def from_transformers(kind: str, folder: Path, unused: str = "pooler.") -> Any:
+def from_transformers(
+    kind: str, folder: Path, unused: str = "pooler.", dtype: str = "float32"
+) -> Any:
     """A transformers model, of which only the `unused` part may be absent from the weights."""
     import transformers
 
@@ -44,7 +46,7 @@ def from_transformers(kind: str, folder: Path, unused: str = "pooler.") -> Any:
     transformers.logging.disable_progress_bar()
     try:
         model, report = getattr(transformers, kind).from_pretrained(
-            folder, output_loading_info=True, dtype="float32", trust_remote_code=False
+            folder, output_loading_info=True, dtype=dtype, trust_remote_code=False
         )
     except (ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise ShowtellError(f"{folder}: transformers cannot load it: {error}") from None
@@ -65,9 +67,21 @@ def processor_of(folder: Path, kinds: Container[str], wanted: str) -> Any:
         found = f"a {kind} model" if kind else "no transformers model"
         raise ShowtellError(f"{folder}: this is {found}, not {wanted}. Name another.")
     try:
-        processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+        processor = _processor(folder, str(kind))
     except (OSError, ValueError, TypeError, ImportError) as error:
         raise ShowtellError(f"{folder}: transformers cannot load its processor: {error}") from None
     if not (has_tokenizer(folder) and hasattr(processor, "image_processor")):
         raise ShowtellError(f"{folder}: it lacks a tokenizer or a processor. Save both beside it.")
     return processor
+
+
+def _processor(folder: Path, kind: str) -> Any:
+    from transformers import AutoImageProcessor, AutoProcessor, AutoTokenizer, GitProcessor
+
+    if kind != "vision-encoder-decoder":
+        return AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+    # This kind has no processor class. GIT's does nothing but join the two parts.
+    return GitProcessor(
+        AutoImageProcessor.from_pretrained(folder, trust_remote_code=False),
+        AutoTokenizer.from_pretrained(folder, trust_remote_code=False),
+    )

@@ -3,6 +3,7 @@
 import logging
 import time
 from pathlib import Path
+from typing import Any
 
 from showtell.cache.attempts import note_saved_work
 from showtell.cache.costs import parameters
@@ -11,7 +12,7 @@ from showtell.cache.paths import saved
 from showtell.cache.work import Work
 from showtell.config.model import ReadyMade
 from showtell.decoding.results import Split
-from showtell.io.files import digest, read_json, write_json
+from showtell.io.files import digest, publish, read_json, write_json
 from showtell.io.progress import Progress
 from showtell.io.streams import batched
 from showtell.pretrained.locate import locate
@@ -34,10 +35,12 @@ def shard(
 ) -> None:
     pinned = read_json(checkpoint)
     listed = read_json(photos)
-    key = digest(run_key("generate.shard", model=pinned["content"], settings=settings))
-    folder = work.use(saved("captions", dataset, key))
+    inputs = run_key("generate.shard", model=pinned["content"], settings=settings)
+    folder = work.use(saved("captions", dataset, digest(inputs)))
     mine = in_shard({n: listed[n] for n in Split(captions, split, [listed]).names}, shard)
     paths = {folder / f"{photo}.json": path for photo, path in mine.values()}
+    earlier = folder.with_name(digest(inputs | {"revision": 1}))
+    _adopt_right_captions(earlier, [*paths], pinned, settings)
     missing = [f for f in paths if not f.exists() or read_json(f)["forced"] < work.forced]
     log.info("captioning %d of %d photos into %s", len(missing), len(mine), folder)
     if missing:  # else torch need not even load
@@ -62,6 +65,22 @@ def shard(
     write_json(
         out, {name: read_json(folder / f"{photo}.json") for name, (photo, _) in mine.items()}
     )
+
+
+def _adopt_right_captions(
+    earlier: Path, files: list[Path], pinned: dict[str, Any], settings: ReadyMade
+) -> None:
+    """The first revision was wrong for only some models. The others' captions are kept."""
+    found = [file for file in files if not file.exists() and (earlier / file.name).exists()]
+    if not found:
+        return
+    from showtell.decoding.ready_made import earlier_captions_are_right
+
+    if earlier_captions_are_right(locate(pinned["source"], pinned["commit"]), settings):
+        for file in found:
+            publish(earlier / file.name, file)
+    else:
+        log.info("the captions in %s were made wrongly, so they are made again", earlier)
 
 
 def gather(

@@ -265,7 +265,9 @@ def test_a_report_and_its_page_have_both_metrics(built, tmp_path, monkeypatch):
     report, each = map(
         folder.read, ("reports/bare_nearest.json", "reports/bare_nearest/per_image.json")
     )
-    captions = [one["caption"] for one in folder.read("reports/bare_nearest/predictions.json")]
+    rows = folder.read("reports/bare_nearest/predictions.json")
+    written = {row["image_id"]: row["caption"] for row in rows}
+    captions = [written[image["image_id"]] for image in each]  # training photos are not scored
     assert [len(one["invented"]) for one in each] == [c.count("circle") for c in captions]
     assert 0 < report["metrics"]["CHAIRs"] < 1 and report["metrics"]["CLIPScore"] is not None
     assert any("also this model's extractor" in warning for warning in report["warnings"])

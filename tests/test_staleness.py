@@ -93,7 +93,9 @@ def test_a_copy_without_snakemakes_folder_notices_an_edited_caption(folder):
 
 @pytest.mark.parametrize("key", ["weights", "init_from"])
 def test_a_replaced_model_folder_gives_a_new_report(folder, key):
-    theirs = {"base": "tiny", key: "theirs", "train": {"epochs": 1}}
+    theirs = {"base": "tiny", key: "theirs"}
+    if key == "init_from":
+        theirs["train"] = {"epochs": 1}
     folder.set(models={"theirs": theirs})
     found = []
     for source in ("tiny", "tiny-soft"):  # copied with their old times, as an archive would be

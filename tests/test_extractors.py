@@ -106,6 +106,22 @@ def test_the_bottom_up_rule():
     assert choose(proposals, Regions(least=1, most=2))[0].tolist() == [3, 0]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_shared_boxes_are_chosen_as_in_andersons_loop_over_classes(seed):
+    torch.manual_seed(seed)
+    corners = 100 * torch.rand(60, 2)
+    boxes = torch.cat([corners, corners + 60 * torch.rand(60, 2)], 1)
+    boxes[0, 2] = boxes[0, 0]  # has no area
+    scores = (seed * torch.randn(60, 20) / 3).softmax(1)  # under seed 0, all tie
+    expected = torch.zeros(60)
+    for of_class in scores.T:
+        survivors = torchvision.ops.nms(boxes, of_class, 0.3)
+        expected[survivors] = torch.maximum(expected[survivors], of_class[survivors])
+    proposals = Proposals(torch.zeros(60, 1), scores, boxes[:, None])
+    kept, _, confidence = choose(proposals, Regions(least=60))
+    assert confidence.tolist() == expected[kept].tolist() == sorted(expected.tolist(), reverse=True)
+
+
 def test_frcnn_rows_are_torchvisions_box_head_output():
     model = write_frcnn_weights(Path("frcnn.pth"), min_size=96, rpn_post_nms_top_n_test=30)
     detector = extractor(

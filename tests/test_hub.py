@@ -87,3 +87,15 @@ def test_word_vectors_need_the_models_own_tokenizer():
     Path("bert/vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ndog\ncat\n")
     found = known_vectors(Path("bert"), ["dog", "cat"])
     assert not found["dog"].allclose(found["cat"])
+
+
+def test_the_visual_genome_detector_has_a_config_of_its_own_kind(hub, server):
+    name = "unc-nlp/frcnn-vg-finetuned"
+    files = ["config.yaml", "pytorch_model.bin"]
+    about = {"id": name, "siblings": [{"rfilename": file} for file in files]}
+    write_json(server.folder / "api/models" / name, about)
+    for file in files:
+        write_json(server.folder / name / file, file)
+    folder = locate(name)
+    assert sorted(file.name for file in folder.iterdir()) == files
+    assert locate(name, offline=True) == locate(name, folder.name, offline=True) == folder

@@ -181,12 +181,14 @@ class Regions(Section):
 class Extractor(Section):
     backbone: str | None = None
     """For a grid: `vgg19`, or a timm or transformers model by its Hugging Face name or folder."""
-    detector: Literal["frcnn", "detectron2", "detr"] | None = None
+    detector: Literal["vg", "frcnn", "detectron2", "detr"] | None = None
     """For regions."""
     from_: Several[str] = Field([], alias="from")
     """For features that you have: files or folders."""
     weights: str | None = None
     """A file, folder, URL or Hugging Face name, in place of the published weights."""
+    classes: str | None = None
+    """For `vg`: a file or URL, in place of Anderson's list of class names, `objects_vocab.txt`."""
     crop: Crop | None = None
     """By default the backbone's own."""
     grid: Count | None = None

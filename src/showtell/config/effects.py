@@ -63,6 +63,8 @@ def unread_by_extractor(extractor: Extractor) -> Unread:
         unread["regions"] = "it is for a `detector:`"
     if extractor.imported:
         unread |= dict.fromkeys(["weights", "python"], "these features are only imported")
+    if extractor.detector != "vg":
+        unread["classes"] = "it is for `detector: vg`"
     if extractor.detector == "detr":
         unread["regions.proposals"] = "DETR has a fixed number of queries"
     if extractor.crop and extractor.crop.fit == "whole":

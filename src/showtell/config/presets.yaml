@@ -69,6 +69,7 @@ extractors:
   dinov2-fine: {base: dinov2-small, grid: 8}
   siglip-base: {base: dinov2-small, backbone: google/siglip-base-patch16-224}
   siglip-fine: {base: siglip-base, grid: 7}
+  vg: {detector: vg}
   frcnn: {detector: frcnn}
   detectron2: {detector: detectron2, python: .conda/detectron2/bin/python}
   detr: {detector: detr}

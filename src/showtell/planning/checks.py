@@ -29,6 +29,7 @@ from showtell.metrics.spice import missing_jars
 from showtell.planning.disk import space_for
 from showtell.planning.plan import Plan
 from showtell.planning.rules import RULES
+from showtell.pretrained.hub import config_name
 from showtell.pretrained.locate import is_hub_name, locate
 
 SECONDS = 15  # for all the checks, which run side by side
@@ -274,4 +275,5 @@ def _weights(source: str) -> list[Finding]:
     if constants.HF_HUB_OFFLINE:
         return [Finding("download", "problem", f"{source}: HF_HUB_OFFLINE is set.", remedy)]
     # It is asked without the user's token, which may open what this request cannot.
-    return address(hf_hub_url(source, "config.json"), remedy, (401, 403) if get_token() else ())
+    excused = (401, 403) if get_token() else ()
+    return address(hf_hub_url(source, config_name(source)), remedy, excused)

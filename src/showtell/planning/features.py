@@ -7,7 +7,7 @@ from showtell.config.catalog import Catalog
 from showtell.errors import some
 from showtell.io.download import contents
 from showtell.planning import data
-from showtell.vision.identity import weights_source
+from showtell.vision.identity import class_names_source, weights_source
 
 
 def read_pretrained(job: Job, label: str, source: str, interpreter: str | None = None) -> Job:
@@ -28,7 +28,11 @@ def weights(catalog: Catalog, extractor: str) -> Job:
         settings={"settings": settings.model_copy(update={"python": None})},
         options={"interpreter": settings.python},
     )
-    return read_pretrained(job, f"extractor {extractor}", weights_source(settings), settings.python)
+    read_pretrained(job, f"extractor {extractor}", weights_source(settings), settings.python)
+    if names := class_names_source(settings):
+        job.sources[f"extractor {extractor}: classes"] = Source(names, "pretrained", [names])
+        job.files["weights"].append(names)
+    return job
 
 
 @cache

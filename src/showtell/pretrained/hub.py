@@ -17,8 +17,13 @@ _BESIDE = (
     *("*processor_config.json", "*.index.json", "generation_config.json", "chat_template.*"),
     *("tokenizer*.json", "*_tokens*.json", "vocab.*", "merges.txt", "*.model"),
 )
+VG_DETECTOR = "unc-nlp/frcnn-vg-finetuned"  # is no transformers model, and has a config.yaml
 
 log = logging.getLogger(__name__)
+
+
+def config_name(name: str) -> str:
+    return "config.yaml" if name == VG_DETECTOR else "config.json"
 
 
 def from_hub(name: str, commit: str | None, offline: bool) -> Path:
@@ -26,21 +31,21 @@ def from_hub(name: str, commit: str | None, offline: bool) -> Path:
 
     # Where its client would look, after half a second of imports.
     pinned = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}/snapshots/{commit}")
-    if commit and pinned.is_dir() and not _lacking(pinned):
+    if commit and pinned.is_dir() and not _lacking(name, pinned):
         return pinned
     from huggingface_hub import snapshot_download
 
     with suppress(OSError, ValueError):  # the cache first, so that jobs need no network
         found = snapshot_download(
-            name, revision=commit, allow_patterns="config.json", local_files_only=True
+            name, revision=commit, allow_patterns=config_name(name), local_files_only=True
         )
-        if not _lacking(Path(found)):  # other programs cache only what they read
+        if not _lacking(name, Path(found)):  # other programs cache only what they read
             return Path(found)
     cause = "it is not in the cache"
     if not offline:
         log.info("fetching %s from Hugging Face", name)
         try:
-            if not (gap := _lacking(folder := _fetch(name, commit))):
+            if not (gap := _lacking(name, folder := _fetch(name, commit))):
                 return folder
             cause = f"it lacks {gap}"
         except Exception as error:  # the hub's client has many, with no common base
@@ -62,7 +67,7 @@ def _fetch(name: str, commit: str | None) -> Path:
         kinds = [kind for kind in WEIGHT_PATTERNS if any(fnmatch(file, kind) for file in files)]
         # Weights come last, so that a model which has them has the rest.
         wanted = [f for kind in (*_BESIDE, *kinds[:1]) for f in files if fnmatch(f, kind)]
-        for file in dict.fromkeys(["config.json", *(f for f in wanted if "/" not in f)]):
+        for file in dict.fromkeys([config_name(name), *(f for f in wanted if "/" not in f)]):
             folder = Path(hf_hub_download(name, file, revision=commit)).parent
     return folder
 
@@ -84,14 +89,16 @@ def _time_limit() -> Iterator[None]:
         hooks.remove(limit)
 
 
-def _lacking(folder: Path) -> str | None:
+def _lacking(name: str, folder: Path) -> str | None:
     """What a model needs, and does not have."""
     files = next(filter(None, ([*folder.glob(pattern)] for pattern in WEIGHT_PATTERNS)), [])
     shards = re.search(r"-of-(\d+)", files[0].name) if files else None
     if len(files) < int(shards[1] if shards else 1):
         return "weights"
-    if not (folder / "config.json").exists():
-        return "config.json"
+    if not (folder / config_name(name)).exists():
+        return config_name(name)
+    if name == VG_DETECTOR:
+        return None
     config = read_json(folder / "config.json")
     if "pretrained_cfg" in config or image_processor(folder) is not None:
         return None  # a timm or transformers image model

@@ -4,23 +4,39 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from showtell.errors import ShowtellError, some
 from showtell.io.files import read_json
 from showtell.pretrained.hub import has_tokenizer
-from showtell.pretrained.pickles import read_checkpoint
+from showtell.pretrained.pickles import ARRAYS, is_checkpoint, read_checkpoint, read_pickle
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
+    """From safetensors, `torch.save` or detectron2's pickle of arrays, which may be a .bin too."""
     if path.suffix != ".safetensors":
-        weights = read_checkpoint(path)
-        return weights.get("model", weights) if isinstance(weights, dict) else {}
+        stored = read_checkpoint(path) if is_checkpoint(path) else read_pickle(path, ARRAYS)
+        return _tensors_in(stored)
     try:
         return safetensors.torch.load_file(path)
     except safetensors.SafetensorError as error:
         raise ShowtellError(f"{path}: damaged ({error}). Get or build it again.") from None
+
+
+def _tensors_in(stored: object) -> dict[str, Tensor]:
+    weights = stored.get("model", stored) if isinstance(stored, dict) else None
+    if not isinstance(weights, dict):
+        return {}
+    tensors = {}
+    for name, value in weights.items():
+        if isinstance(value, Tensor):
+            tensors[str(name)] = value
+        elif isinstance(value, np.ndarray) and value.dtype in ("f2", "f4", "f8", "i8"):
+            tensors[str(name)] = torch.tensor(value)
+    return tensors
 
 
 def fill(module: Any, weights: dict[str, Tensor], path: Path, what: str) -> None:

@@ -53,6 +53,14 @@ def read_pickle(path: Path, allowed: Mapping[str, Any]) -> Any:
             raise _refusal(path, error) from None
 
 
+def is_checkpoint(path: Path) -> bool:
+    """`torch.save` writes a zip file. Before torch 1.6, it wrote pickles behind a magic number."""
+    magic = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
+    with path.open("rb") as file:
+        start = file.read(32)
+    return start.startswith(b"PK") or magic in start
+
+
 def read_checkpoint(path: Path) -> Any:
     """A `torch.save` file of tensors, plain values and NumPy numbers."""
     dtypes = [type(np.dtype(code)) for code in "?bBhHiIlLefd"]

@@ -1,25 +1,28 @@
-"""Three detectors, each from pixels[3, height, width] to all its proposals."""
+"""The COCO-trained detectors.
 
+A detector takes pixels[B, 3, height, width] and the factor by which each photo was scaled, and
+gives all the proposals of each.
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from showtell.config.data import Regions
 from showtell.errors import ShowtellError
 from showtell.pretrained.load import fill, from_transformers, read_weights
-from showtell.pretrained.pickles import ARRAYS, read_pickle
 from showtell.vision.identity import preprocessing
 
 
 class Proposals(NamedTuple):
     features: Tensor  # [R, D]
     scores: Tensor  # [R, C], without the background
-    boxes: Tensor  # [R, C, 4] in pixels: each proposal as refined for each class
+    boxes: Tensor  # in pixels: [R, C, 4] if refined for each class, else [R, 1, 4]
 
 
-def _or_whole_image(boxes: Tensor, pixels: Tensor) -> Tensor:
+def or_whole_image(boxes: Tensor, pixels: Tensor) -> Tensor:
     """An image in which nothing is proposed still needs a row."""
     return boxes if len(boxes) else boxes.new_tensor([[0, 0, pixels.size(2), pixels.size(1)]])
 
@@ -43,19 +46,24 @@ class Frcnn(nn.Module):
         self.real = [i for i, name in enumerate(names) if i and name != "N/A"]
         self.classes = [names[i] for i in self.real]
 
-    def forward(self, pixels: Tensor) -> Proposals:
+    def forward(self, pixels: Tensor, scales: Sequence[float]) -> list[Proposals]:
         from torchvision.models.detection.image_list import ImageList
 
         transform = self.model.transform
         heads = self.model.roi_heads
-        padded = transform.batch_images([transform.normalize(pixels / 255)])
-        images = ImageList(padded, [(pixels.size(1), pixels.size(2))])
+        padded = transform.batch_images([transform.normalize(photo / 255) for photo in pixels])
+        images = ImageList(padded, [(pixels.size(2), pixels.size(3))] * len(pixels))
         maps = self.model.backbone(padded)
-        boxes = [_or_whole_image(self.model.rpn(images, maps)[0][0], pixels)]
+        proposed, _ = self.model.rpn(images, maps)
+        boxes = [or_whole_image(found, pixels[0]) for found in proposed]
         features = heads.box_head(heads.box_roi_pool(maps, boxes, images.image_sizes))
         logits, deltas = heads.box_predictor(features)
-        refined = heads.box_coder.decode(deltas, boxes)
-        return Proposals(features, logits.softmax(1)[:, self.real], refined[:, self.real])
+        scores = logits.softmax(1)[:, self.real]
+        refined = heads.box_coder.decode(deltas, boxes)[:, self.real]
+        counts = [len(found) for found in boxes]
+        return [
+            *map(Proposals, features.split(counts), scores.split(counts), refined.split(counts))
+        ]
 
 
 class Detectron2(nn.Module):
@@ -79,22 +87,22 @@ class Detectron2(nn.Module):
         config.MODEL.DEVICE = "cpu"
         config.MODEL.RPN.POST_NMS_TOPK_TEST = rule.proposals
         self.model = modeling.build_model(config)
-        if weights.suffix == ".pkl":
-            arrays = read_pickle(weights, ARRAYS).get("model", {})
-            state = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        else:
-            state = read_weights(weights)
-        fill(self.model, state, weights, f"detectron2's {self.CONFIG}")
+        fill(self.model, read_weights(weights), weights, f"detectron2's {self.CONFIG}")
         self.classes = data.MetadataCatalog.get(config.DATASETS.TRAIN[0]).thing_classes
 
-    def forward(self, pixels: Tensor) -> Proposals:
-        heads = self.model.roi_heads
-        images = self.model.preprocess_image([{"image": pixels.flip(0)}])  # it reads BGR
+    def forward(self, pixels: Tensor, scales: Sequence[float]) -> list[Proposals]:
+        images = self.model.preprocess_image([{"image": bgr} for bgr in pixels.flip(1)])
         maps = self.model.backbone(images.tensor)
-        (found,), _ = self.model.proposal_generator(images, maps)
-        boxes = found.proposal_boxes
-        boxes.tensor = _or_whole_image(boxes.tensor, pixels)
-        features = heads.res5(heads.pooler([maps["res4"]], [boxes])).mean((2, 3))
+        proposed, _ = self.model.proposal_generator(images, maps)
+        return [
+            self._describe(maps["res4"][i : i + 1], found.proposal_boxes, pixels[i])
+            for i, found in enumerate(proposed)
+        ]
+
+    def _describe(self, res4: Tensor, boxes: Any, photo: Tensor) -> Proposals:
+        heads = self.model.roi_heads
+        boxes.tensor = or_whole_image(boxes.tensor, photo)
+        features = heads.res5(heads.pooler([res4], [boxes])).mean((2, 3))
         logits, deltas = heads.box_predictor(features)
         refined = heads.box_predictor.box2box_transform.apply_deltas(deltas, boxes.tensor)
         return Proposals(features, logits.softmax(1)[:, :-1], refined.unflatten(1, (-1, 4)))
@@ -111,19 +119,14 @@ class Detr(nn.Module):
         self.real = [i for i in sorted(names) if names[i] != "N/A"]
         self.classes = [names[i] for i in self.real]
 
-    def forward(self, pixels: Tensor) -> Proposals:
+    def forward(self, pixels: Tensor, scales: Sequence[float]) -> list[Proposals]:
         from torchvision.ops import box_convert
 
         mean, std = (
             pixels.new_tensor(self.preprocessing[key]).view(3, 1, 1) for key in ("mean", "std")
         )
-        output = self.model(((pixels / 255 - mean) / std)[None])
-        size = pixels.new_tensor([pixels.size(2), pixels.size(1)] * 2)
-        boxes = box_convert(output.pred_boxes[0], "cxcywh", "xyxy") * size
-        scores = output.logits[0].softmax(1)[:, self.real]
-        return Proposals(
-            output.last_hidden_state[0], scores, boxes[:, None].expand(*scores.shape, 4)
-        )
-
-
-DETECTORS = {"frcnn": Frcnn, "detectron2": Detectron2, "detr": Detr}
+        output = self.model((pixels / 255 - mean) / std)
+        size = pixels.new_tensor([pixels.size(3), pixels.size(2)] * 2)
+        boxes = box_convert(output.pred_boxes, "cxcywh", "xyxy") * size
+        scores = output.logits.softmax(2)[:, :, self.real]
+        return [*map(Proposals, output.last_hidden_state, scores, boxes[:, :, None])]

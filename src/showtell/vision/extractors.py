@@ -21,8 +21,9 @@ def open_extractor(identity: ExtractorId, device: torch.device, model: Path) -> 
             "compute from a photo. Use `Captioner.caption_features`, or a `from:` extractor."
         )
     settings = Extractor(**identity.settings)
-    kind = Grid if settings.backbone else Detector
-    return kind(settings, identity.locate(model), device)
+    if settings.backbone:
+        return Grid(settings, identity.locate(model), device)
+    return Detector(settings, identity.locate(model), device, identity.class_names(model))
 
 
 def try_backbone(identity: ExtractorId) -> None:

@@ -9,8 +9,9 @@ from showtell.config.data import Crop, Extractor
 from showtell.config.section import Section
 from showtell.errors import ShowtellError
 from showtell.io.files import digest, read_json
-from showtell.pretrained.hub import image_processor
+from showtell.pretrained.hub import VG_DETECTOR, image_processor
 from showtell.pretrained.locate import locate, locate_pinned, pin, weights_digest
+from showtell.vision.class_names import PUBLISHED_NAMES, read_class_names
 
 PUBLISHED = {
     "vgg19": "https://download.pytorch.org/models/vgg19-dcbb9e9d.pth",
@@ -18,8 +19,10 @@ PUBLISHED = {
     "detectron2": "https://dl.fbaipublicfiles.com/detectron2/COCO-Detection/"
     "faster_rcnn_R_101_C4_3x/138204752/model_final_298dad.pkl",
     "detr": "facebook/detr-resnet-50",
+    "vg": VG_DETECTOR,
 }
-WIDTHS = {"vgg19": 512, "frcnn": 1024, "detectron2": 2048}  # the others' are in their weights
+# The others' widths are in their weights.
+WIDTHS = {"vgg19": 512, "frcnn": 1024, "detectron2": 2048, "vg": 2048}
 
 
 class ExtractorId(Section):
@@ -32,6 +35,7 @@ class ExtractorId(Section):
     sha256: str | None = None
     commit: str | None = None  # of a Hugging Face model
     preprocessing: dict[str, Any] = {}  # mean, std, and a digest of the model's config
+    classes: dict[str, str] = {}  # the `source` and `sha256` of a file of class names
 
     @model_serializer(mode="wrap")
     def _only_what_is_known(self, dump: Any) -> dict[str, Any]:
@@ -53,7 +57,7 @@ class ExtractorId(Section):
     @property
     def key(self) -> str:
         """Equal for extractors that give equal features, whatever they are called."""
-        extra = self.preprocessing
+        extra = self.preprocessing or self.classes.get("sha256")  # rows hold their class names
         return digest([self.weights_key, extra]) if extra else self.weights_key
 
     def matches(self, other: "ExtractorId") -> bool:
@@ -69,9 +73,21 @@ class ExtractorId(Section):
 
         def fits(path: Path) -> bool:
             same = weights_digest(path) == self.sha256
-            return same and self.preprocessing in ({}, _preprocessing_id(path))
+            if same and self.preprocessing:
+                return self.preprocessing == _preprocessing_id(path)
+            return same
 
         return locate_pinned(str(self.weights), self.commit, model, fits)
+
+    def class_names(self, model: Path) -> list[str]:
+        """Empty, unless they have a file of their own."""
+        if not self.classes:
+            return []
+
+        def fits(path: Path) -> bool:
+            return weights_digest(path) == self.classes["sha256"]
+
+        return read_class_names(locate_pinned(self.classes["source"], None, model, fits))
 
 
 def weights_source(settings: Extractor) -> str:
@@ -79,12 +95,16 @@ def weights_source(settings: Extractor) -> str:
     return settings.weights or PUBLISHED.get(kind, kind)
 
 
+def class_names_source(settings: Extractor) -> str | None:
+    return (settings.classes or PUBLISHED_NAMES) if settings.detector == "vg" else None
+
+
 def identify(name: str, settings: Extractor) -> ExtractorId:
     """Fetch an extractor's weights, and settle what its settings leave to them."""
     kind = settings.backbone or settings.detector
     source = weights_source(settings)
     path = locate(source)
-    if path.is_file() != (kind in ("vgg19", "frcnn", "detectron2")):
+    if kind != "vg" and path.is_file() != (kind in ("vgg19", "frcnn", "detectron2")):
         wanted = "a Hugging Face model folder" if path.is_file() else "one weights file"
         raise ShowtellError(f"extractors.{name}: {kind} needs {wanted}, which {source} is not.")
     if settings.backbone:
@@ -93,7 +113,22 @@ def identify(name: str, settings: Extractor) -> ExtractorId:
     else:
         used = settings.only("detector", "regions")
     pinned = dict(zip(("weights", "sha256", "commit"), pin(source), strict=True))
+    if names := class_names_source(settings):
+        return ExtractorId(name=name, settings=used, classes=_pin_names(name, names), **pinned)
     return ExtractorId(name=name, settings=used, preprocessing=_preprocessing_id(path), **pinned)
+
+
+def _pin_names(extractor: str, source: str) -> dict[str, str]:
+    try:
+        path = locate(source)
+    except ShowtellError as error:
+        raise ShowtellError(
+            f"extractors.{extractor}.classes: the names of the detector's classes cannot be had. "
+            f"Set it to a copy of Anderson's objects_vocab.txt.\n{error}"
+        ) from None
+    read_class_names(path)
+    pinned, sha256, _ = pin(source)
+    return {"source": pinned, "sha256": sha256}
 
 
 def _preprocessing_id(weights: Path) -> dict[str, Any]:

@@ -132,7 +132,7 @@ def test_a_correction_in_its_caption_files_stays_until_overwrite_is_asked_for(fo
 
 def test_the_frozen_defaults_stay_as_they_are_and_cover_every_setting():
     """Only add to the table, and then put its new digest here."""
-    assert digest(FROZEN_DEFAULTS) == "2f54fa0f5ed7fe5d"
+    assert digest(FROZEN_DEFAULTS) == "a67936242a149a63"
     fields = [*Model.model_fields.values(), *Extractor.model_fields.values()]
     sections = {Extractor, *(s for field in fields for s in sections_in(field.annotation))}
     keyed = {s.__name__: set(s.model_fields) for s in sections if s.__name__ != "Download"}

@@ -1,9 +1,9 @@
 """From a batch of features to captions, for the pipeline and the Python API alike."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,19 +15,22 @@ from showtell.decoding.options import Options
 from showtell.errors import ShowtellError
 from showtell.figures.attention import Style
 from showtell.hardware.kernels import for_inference
+from showtell.hardware.memory import Halving
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.neighbours import FILES, Neighbours, embeddings
 from showtell.model_folder.weights import load_net
 from showtell.nets.protocol import Images, check_steps
 from showtell.nets.vectors import known_vectors
 from showtell.nets.words import FrozenWords
-from showtell.search.beam import Hypothesis, Selector, TopK, beam_search, images_at_once
+from showtell.search.beam import Hypothesis, Selector, TopK, beam_search
 from showtell.search.constraints import Constrained
 from showtell.search.ensemble import Ensemble
 from showtell.search.phrases import RequiredPhrases, says
 from showtell.search.sampling import Given, Sampler
+from showtell.search.sizing import Shape, images_at_once
 from showtell.vision.texts import TextTower
 
+T = TypeVar("T")
 Features = Sequence[Sequence[np.ndarray]]  # for each member of a model, each image's [L, D]
 
 
@@ -85,6 +88,7 @@ class CaptionGenerator:
         self.steps = folder.card.steps(self.settings.steps)
         for net in self.nets:
             check_steps(net, self.steps, f"decode.steps of {folder.path}")
+        self.halving = Halving("Lower `decode.beam`, `decode.consensus` or the constraints")
         self.consensus = None
         self.tower = None
         self.warnings: list[str] = []
@@ -112,8 +116,9 @@ class CaptionGenerator:
         # The search keeps a beam for each subset of an image's constraints.
         beams = self.width(options) * 2 ** max(map(len, required), default=0)
         beams = max(beams, self.settings.consensus)
-        captions = []
-        for part in self._parts(len(required), beams):
+
+        def search(part: slice) -> list[Caption]:
+            captions = []
             arrays = [member[part] for member in features]
             wanted = required[part]
             found = self._hypotheses(arrays, options, wanted, needed, first + part.start)
@@ -121,7 +126,9 @@ class CaptionGenerator:
                 read = len(rows[: self.nets[0].rows])
                 written = [self._caption(each, read, phrases, needed) for each in group]
                 captions.append(replace(written[0], alternatives=written))
-        return captions
+            return captions
+
+        return self._in_batches(search, features, beams)
 
     def width(self, options: Options) -> int:
         """How many beams or samples an image has."""
@@ -132,9 +139,20 @@ class CaptionGenerator:
             )
         return beam
 
-    def _parts(self, count: int, beams: int) -> list[slice]:
-        size = images_at_once(self.device, beams)
-        return [slice(start, start + size) for start in range(0, count, size)]
+    def images_at_once(self, rows: Sequence[int], beams: int) -> int:
+        """`rows` has, for each network, the most that an image has."""
+        cards = [member.card for member in self.members]
+        shapes = [
+            Shape(card.settings.network, most, card.features, len(self.vocabulary))
+            for card, most in zip(cards, rows, strict=True)
+        ]
+        return images_at_once(self.device, shapes, beams, self.steps)
+
+    def _in_batches(
+        self, search: Callable[[slice], list[T]], features: Features, beams: int
+    ) -> list[T]:
+        rows = [max(map(len, arrays), default=1) for arrays in features]
+        return self.halving.run(search, len(features[0]), self.images_at_once(rows, beams))
 
     def _search(self, features: Features, selector: Selector, **how: Any) -> list[list[Hypothesis]]:
         images = [
@@ -239,14 +257,13 @@ class CaptionGenerator:
         self, features: Features, captions: Sequence[list[int]], explain: bool = False
     ) -> list[Hypothesis]:
         """The log-probability and attention of one given caption for each image."""
-        found = []
-        for part in self._parts(len(captions), 1):
+
+        def search(part: slice) -> list[list[Hypothesis]]:
             words = pad_sequence([*map(torch.tensor, captions[part])], True, PAD).to(self.device)
             arrays = [member[part] for member in features]
-            found += self._search(
-                arrays, Given(words), beam=1, steps=words.size(1), explain=explain
-            )
-        return [hypothesis for (hypothesis,) in found]
+            return self._search(arrays, Given(words), beam=1, steps=words.size(1), explain=explain)
+
+        return [hypothesis for (hypothesis,) in self._in_batches(search, features, 1)]
 
     def _encode(self, phrases: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:
         encoded = (tuple(self.vocabulary.encode(phrase)) for phrase in phrases)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from transformers.pipelines.image_text_to_text import ImageTextToTextPipeline, R
 from showtell.config.model import ReadyMade
 from showtell.errors import ShowtellError
 from showtell.hardware.kernels import freeze
+from showtell.hardware.memory import Halving
 from showtell.io.files import read_json
 from showtell.pretrained.load import from_transformers, processor_of
 
@@ -89,6 +91,7 @@ class ReadyMadeCaptioner:
         )
         # Draws are seeded by the photo, so each photo needs a batch to itself.
         self.batch = 1 if settings.temperature else BATCH
+        self.halving = Halving("Set `decode.precision: bfloat16`")
         self.shapes: dict[tuple[int, int], str] = {}  # by a photo's size
 
     def __call__(self, photos: Sequence[Image], seed: int) -> list[tuple[str, bool]]:
@@ -97,15 +100,21 @@ class ReadyMadeCaptioner:
         answers: dict[int, Any] = {}
         try:
             for places in self._batches(photos):
-                # Not a list: the pipeline would take a list of mappings for one chat.
-                asked = (self._ask(photos[place]) for place in places)
-                written = self.pipeline(asked, batch_size=len(places), **self._options())
+                write = partial(self._write, [photos[place] for place in places])
+                written = self.halving.run(write, len(places), self.batch)
                 answers.update(zip(places, written, strict=True))
+        except ShowtellError:
+            raise
         except (ValueError, TypeError, LookupError) as error:
             raise ShowtellError(
                 f"{self.folder} cannot caption with the prompt {self.settings.prompt!r}: {error}"
             ) from None
         return [self._caption(answers[place]) for place in range(len(photos))]
+
+    def _write(self, photos: list[Image], part: slice) -> list[Any]:
+        # Not a list: the pipeline would take a list of mappings for one chat.
+        asked = (self._ask(photo) for photo in photos[part])
+        return list(self.pipeline(asked, batch_size=len(photos[part]), **self._options()))
 
     def _batches(self, photos: Sequence[Image]) -> list[list[int]]:
         """The pipeline cannot batch photos that are cut into different numbers of tiles."""

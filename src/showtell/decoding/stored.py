@@ -11,7 +11,6 @@ from showtell.figures.attention import Style
 from showtell.io.progress import Progress
 from showtell.io.streams import batched, prefetched
 from showtell.model_folder.folder import ModelFolder
-from showtell.search.beam import images_at_once
 from showtell.search.phrases import detected_phrases
 from showtell.vision.store import Store
 
@@ -46,7 +45,8 @@ def caption_stored(
     captions: list[Caption] = []
     progress = Progress("decoding", len(names), "images")
     needed = rule.needed if rule else 0
-    batches = batched(names, images_at_once(device, settings.beam))
+    rows = [max(map(store.count, names), default=1) for store in stores]
+    batches = batched(names, generator.images_at_once(rows, settings.beam))
     for batch, features in prefetched(load, batches):
         phrases = [required[name] for name in batch] if rule else ()
         found = generator.generate(features, Options(attention=explain), phrases, needed)

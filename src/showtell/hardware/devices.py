@@ -85,7 +85,8 @@ def claim_device(name: str, locks: Path = Path("work/gpus")) -> Iterator[torch.d
         yield device
     except torch.OutOfMemoryError:
         raise ShowtellError(
-            f"{describe(device)} ran out of memory. Lower the batch or beam, or use a larger GPU."
+            f"{describe(device)} ran out of memory. Use a GPU with more free memory; or, in "
+            "training, lower `train.batch` or `scst.batch`."
         ) from None
     finally:
         if lock:

@@ -11,17 +11,6 @@ from showtell.datasets.words import BOS, EOS, PAD, UNK
 from showtell.nets.protocol import Decoder, follow
 
 CUDA_CHECK_INTERVAL = 4  # asking a GPU whether it is finished stalls it
-BEAMS_AT_ONCE = 320
-GPU_BYTES_A_BEAM = 8 << 20  # several times what the papers' networks take
-
-
-def images_at_once(device: torch.device, beams: int) -> int:
-    """A search's memory grows with the beams in its batch."""
-    if device.type != "cuda":
-        return max(1, BEAMS_AT_ONCE // beams)
-    return max(
-        1, torch.cuda.get_device_properties(device).total_memory // GPU_BYTES_A_BEAM // beams
-    )
 
 
 class Hypothesis(NamedTuple):

@@ -8,12 +8,14 @@ import numpy as np
 from showtell.config.model import Train, epoch_count
 from showtell.datasets.words import EOS, Vocabulary, join
 from showtell.errors import ShowtellError
+from showtell.hardware.memory import Halving
 from showtell.io.streams import batched, prefetched
 from showtell.metrics.bleu import bleu, bleu_counts
 from showtell.metrics.cider import CiderD
 from showtell.model_folder.folder import Card
 from showtell.nets.protocol import Captions, Images, Trainable, check_steps
-from showtell.search.beam import beam_search, images_at_once
+from showtell.search.beam import Hypothesis, beam_search
+from showtell.search.sizing import Shape, images_at_once
 from showtell.training.batches import Batcher, Corpus, Indices
 from showtell.training.loop import Phase
 from showtell.training.objectives import Batch, CrossEntropy, HardAttention, SelfCritical
@@ -28,7 +30,7 @@ def cross_entropy(net: Trainable, card: Card, corpus: Corpus, store: Store) -> P
     hard = net.hard_attention
     check_steps(net, card.steps("auto"), "text.max_words")
     load = _loader(net, corpus, store, settings.samples if hard else 1)
-    validate = _validator(corpus, store, settings, card.steps("auto"), settings.select_by == "bleu")
+    validate = _validator(corpus, store, card, card.steps("auto"), settings.select_by == "bleu")
     batcher = Batcher(corpus, store.index, settings.batching, settings.batch, card.settings.seed)
     epochs = epoch_count(settings.epochs, len(batcher))
     objective = (HardAttention if hard else CrossEntropy)(settings)
@@ -65,7 +67,7 @@ def self_critical(net: Trainable, card: Card, corpus: Corpus, store: Store) -> P
         load=_loader(net, corpus, store, copies=1 if settings.cross_entropy else 0),
         optimizer=make_optimizer(net, descent),
         rate=learning_rate(descent, settings.epochs * len(batcher), width=1),
-        validate=_validator(corpus, store, card.settings.train, steps),
+        validate=_validator(corpus, store, card, steps),
         select_by="cider",
         epochs=settings.epochs,
         patience=settings.patience,
@@ -103,21 +105,35 @@ def _present(names: list[str], store: Store, split: str) -> list[str]:
 
 
 def _validator(
-    corpus: Corpus, store: Store, settings: Train, steps: int, with_bleu: bool = False
+    corpus: Corpus, store: Store, card: Card, steps: int, with_bleu: bool = False
 ) -> Callable[[Trainable], tuple[dict[str, float], dict[str, str]]]:
+    settings = card.settings.train
     names = _present(corpus.validation, store, "val")
     vocabulary = Vocabulary(corpus.words)
     references = [[reference.split() for reference in corpus.references[name]] for name in names]
     cider = CiderD(references)
     penalty = settings.length_penalty or 0
-    search = partial(beam_search, beam=settings.beam, steps=steps, length_penalty=penalty)
+    shape = Shape(card.settings.network, max(map(store.count, names)), store.width, len(vocabulary))
+    halving = Halving("Lower `train.beam`")
+
+    def search(net: Trainable, batch: Images, part: slice) -> list[list[Hypothesis]]:
+        images = Images(batch.features[part], batch.mask[part])
+        return beam_search(
+            net,
+            images,
+            count=len(images.mask),
+            device=images.mask.device,
+            beam=settings.beam,
+            steps=steps,
+            length_penalty=penalty,
+        )
 
     def validate(net: Trainable) -> tuple[dict[str, float], dict[str, str]]:
         captions = []
         device = next(net.parameters()).device
-        batches = batched(names, images_at_once(device, settings.beam))
-        for images in prefetched(partial(_images, net, store), batches):
-            found = search(net, images, count=len(images.mask), device=device)
+        size = images_at_once(device, [shape], settings.beam, steps)
+        for images in prefetched(partial(_images, net, store), batched(names, size)):
+            found = halving.run(partial(search, net, images), len(images.mask), size)
             captions += [vocabulary.decode(i for i in best.ids if i != EOS) for (best,) in found]
         pairs = list(zip(captions, references, strict=True))
         scores = {"cider": sum(cider.scores([c], refs)[0] for c, refs in pairs) / len(pairs)}

@@ -242,6 +242,7 @@ def test_a_refusal_names_the_cause(check, case):
             "A heron stands in\nthe water, and\nwaits.\n",
             ["A heron stands in the water, and waits."],
         ),
+        ("A heron. It waits.\r\rThe sky is grey.\r", ["A heron. It waits. The sky is grey."]),
         ("A heron .\na bird\nA pond .\nA bird waits\nReeds .\n", None),
         ("a heron\na bird\na pond.\n", None),
         ("A heron.\n\nA bird.\n", ["A heron.", "A bird."]),

@@ -47,7 +47,8 @@ def read_sidecars(folder: Path, request: Request) -> Table:
 
     contents = {}
     for image, (first, *others) in sidecars.items():
-        contents[image] = read_text(files[first], request.encoding, table.warnings.append)
+        text = read_text(files[first], request.encoding, table.warnings.append)
+        contents[image] = re.sub(r"\r\n?", "\n", text)
         table.warnings += [f"{files[other]}: not read, as {first} is" for other in others]
     if not contents or (not photos and any(map(_is_a_table, contents.values()))):
         raise ShowtellError(f"{folder}: no photo in it has a .txt beside it. Name a caption file.")

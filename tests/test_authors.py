@@ -10,15 +10,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import ROOT
+from support import ROOT, Workspace, build
+from vg_weights import photo, random_weights, write_class_names, write_pickle
 
 from showtell import Captioner, ShowtellError
+from showtell.config.catalog import Catalog
 from showtell.datasets.words import EOS, SPECIALS
+from showtell.hardware.devices import CPU
 from showtell.model_folder.authors import read_vocabulary
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.weights import load_net
 from showtell.nets.protocol import Captions, Images
 from showtell.pretrained.pickles import read_checkpoint
+from showtell.vision.extractors import open_extractor
+from showtell.vision.identity import identify
 
 
 def test_the_reference_model_gives_the_authors_captions(data, cli):
@@ -48,8 +53,10 @@ def wave(name, shape):
     return np.sin(n * n * 0.37 + zlib.crc32(name.encode()) % 1000).astype(np.float32).reshape(shape)
 
 
-def test_m2_computes_the_numbers_of_the_authors_code(cli, monkeypatch):
+def import_frozen_model(cli, monkeypatch, features=6):
+    """Into the folder m. Returns what their code computed with it, and its vocabulary."""
     frozen = json.loads((ROOT / "tests/fixtures/m2_authors.json").read_text())
+    frozen["shapes"]["encoder.fc.weight"][1] = features
     weights = {
         name: torch.from_numpy(0.4 * wave(name, shape) + name.endswith("norm.weight"))
         for name, shape in frozen["shapes"].items()
@@ -62,7 +69,39 @@ def test_m2_computes_the_numbers_of_the_authors_code(cli, monkeypatch):
         monkeypatch.setitem(sys.modules, module, types.SimpleNamespace(Vocab=type(vocab)))
     Path("vocab.pkl").write_bytes(pickle.dumps(vocab))
     assert cli("import-m2", "theirs.pth", "--vocab", "vocab.pkl", "--out", "m").code == 0
+    return frozen, vocab
 
+
+def test_a_checkpoint_of_the_authors_shape_captions_photos_through_vg(cli, monkeypatch, server):
+    import_frozen_model(cli, monkeypatch, features=2048)
+    write_pickle(server.folder / "vg.pkl", random_weights())
+    write_class_names("names.txt")
+    regions = {"short_side": 64, "proposals": 3}
+    vg = {"weights": f"{server.url}/vg.pkl", "classes": "names.txt", "regions": regions}
+    monkeypatch.setenv("SHOWTELL_CACHE", str(Path("cache").absolute()))
+    folder = Workspace(Path.cwd())
+    folder.set(extractors={"vg": vg})
+    photo().save("photo.png")
+
+    detector = open_extractor(identify("vg", Catalog.here().extractor("vg")), CPU, Path("m"))
+    (rows,) = detector([detector.prepare(photo())])
+    (expected,) = Captioner.load("m").caption_features([rows["features"]])
+    result = cli("caption", "m", "photo.png", "--json")
+    (row,) = result.lines()
+    assert row["caption"] == expected.text
+    assert row["log_prob"] == pytest.approx(expected.log_prob, abs=1e-3)
+    assert "photos go through his detector" in result.err
+
+    # Built as a model, it keeps the extractor that it was given, whatever `vg` is later.
+    folder.set(models={"theirs": {"weights": "m", "extractor": "vg"}})
+    build("model", dataset="coco", model="theirs")
+    folder.set(extractors={"vg": {"weights": "gone.pkl"}})
+    (found,) = Captioner.load("models/coco_theirs").caption(["photo.png"])
+    assert found.log_prob == pytest.approx(expected.log_prob, abs=1e-3)
+
+
+def test_m2_computes_the_numbers_of_the_authors_code(cli, monkeypatch):
+    frozen, vocab = import_frozen_model(cli, monkeypatch)
     features = [3 * wave(f"image {i}", (rows, 6)) for i, rows in enumerate(frozen["rows"])]
     captions = Captions.pad([[caption] for caption in frozen["captions"]])
     logits = load_net(ModelFolder.open("m")).eval()(Images.pad(features), captions).logits

@@ -63,15 +63,15 @@ def coco(server, tmp_path, monkeypatch):
     files = {name: {"url": f"{server.url}/{name}.zip", "gigabytes": 0.001} for name in names}
     folder.set(
         datasets={"coco": {"downloads": files, "metrics": "cider", "size": 100}},
-        extractors={"frcnn": {"weights": f"{server.url}/frcnn.zip"}},
+        extractors={"vg": {"weights": f"{server.url}/vg.zip", "classes": f"{server.url}/x.zip"}},
     )
-    for name in (*names, "frcnn"):
+    for name in (*names, "vg", "x"):
         (server.folder / f"{name}.zip").write_text("x")
     return folder
 
 
 def test_each_download_that_is_still_needed_is_tried(coco, server, doctor):
-    assert (doctor("reports/coco_m2.json"), len(server.requests)) == ((0, {}), 4)
+    assert (doctor("reports/coco_m2.json"), len(server.requests)) == ((0, {}), 5)
     server.refusals = [(503, {})]
     assert list(doctor("reports/coco_m2.json")[1]) == [("download", "warning")]
     (server.folder / "val2014.zip").unlink()
@@ -88,8 +88,8 @@ def test_each_download_that_is_still_needed_is_tried(coco, server, doctor):
 def test_a_network_that_hangs_does_not_hold_it_up(coco, doctor, monkeypatch):
     monkeypatch.setattr(checks, "SECONDS", 2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        address = f"http://127.0.0.1:{silent.getsockname()[1]}/frcnn.pth"
-        coco.set(extractors={"frcnn": {"weights": address}})
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}/vg.pkl"
+        coco.set(extractors={"vg": {"weights": address}})
         assert "timed out" in doctor("reports/coco_m2.json")[1]["download", "problem"]
     assert "refused" in doctor("reports/coco_m2.json")[1]["download", "problem"]
 

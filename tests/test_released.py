@@ -12,12 +12,14 @@ from support import build, unpack_release
 
 from showtell import Captioner, ShowtellError
 from showtell.cache.keys import FROZEN_DEFAULTS
+from showtell.config.catalog import Catalog
 from showtell.config.data import Extractor
 from showtell.config.model import Model
 from showtell.config.network_file import load_class
 from showtell.config.section import sections_in
 from showtell.io.files import digest
 from showtell.io.formats import Format
+from showtell.planning.plan import Plan
 from showtell.vision.store import Store
 
 pytestmark = pytest.mark.usefixtures("no_java")
@@ -128,6 +130,15 @@ def test_a_correction_in_its_caption_files_stays_until_overwrite_is_asked_for(fo
     cli(*command, "--sentence", "--overwrite")
     assert dict(rows_of(out))[photo] == "A top the top the top the bottom."
     assert len(rows_of(out)) == 4
+
+
+def test_the_m2_of_2651fab_is_found_under_the_name_m2_frcnn():
+    """These are the keys that 2651fab gave the jobs of models/coco_m2."""
+    job = Plan(Catalog()).job("model", {"dataset": "coco", "model": "m2-frcnn"})
+    keys = {earlier.rule: earlier.key for earlier in job.upstream}
+    assert keys["store"] == "66f2306b4442c2a1"
+    assert keys["train"] == "82720c0113f08da4"
+    assert keys["scst"] == "6aebac41c6c770da"
 
 
 def test_the_frozen_defaults_stay_as_they_are_and_cover_every_setting():

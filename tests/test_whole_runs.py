@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import ATTEND, MESHED, ROOT, Workspace, build, write_frcnn_weights, write_vgg19_weights
+from vg_weights import random_weights, write_class_names, write_pickle
 
 from showtell import Captioner
 from showtell.config.catalog import Catalog
@@ -85,15 +86,24 @@ def serve_miniature_coco_in_2017s_layout(data, server):
                 zipped.write(photo, f"{part}2017/{photo.name}")
 
 
+def serve_vg(server):
+    """Returns the extractor's settings."""
+    write_pickle(server.folder / "vg.pkl", random_weights())
+    write_class_names(server.folder / "names.txt")
+    return {
+        "weights": f"{server.url}/vg.pkl",
+        "classes": f"{server.url}/names.txt",
+        "regions": {"short_side": 64, "proposals": 3},
+    }
+
+
 @pytest.mark.parametrize("year", [2014, 2017])
 def test_the_headline_run_through_a_server_that_breaks_off(data, server, tmp_path, year):
     serve_miniature_coco(data, server)
     if year == 2017:
         serve_miniature_coco_in_2017s_layout(data, server)
-    write_frcnn_weights(server.folder / "frcnn.pth")
     archives = {"karpathy": "caption_datasets", "train2014": "train2014", "val2014": "val2014"}
     files = {key: {"url": f"{server.url}/{name}.zip"} for key, name in archives.items()}
-    regions = {"short_side": 96, "proposals": 30}
     m2 = {
         "network": MESHED,
         "text": {"min_count": 1},
@@ -107,7 +117,7 @@ def test_the_headline_run_through_a_server_that_breaks_off(data, server, tmp_pat
             "coco": {"downloads": files, "shards": 1, "metrics": PLAIN, "size": 13},
             "trial": {"base": "coco", "limit": 6},
         },
-        extractors={"frcnn": {"weights": f"{server.url}/frcnn.pth", "regions": regions}},
+        extractors={"vg": serve_vg(server)},
         models={"m2": m2},
     )
     server.cuts, server.refusals = [900] * 20, [None, None, (503, {"Retry-After": "1"})] * 8
@@ -120,6 +130,7 @@ def test_the_headline_run_through_a_server_that_breaks_off(data, server, tmp_pat
     assert (server.cuts, server.refusals, not server.requests) == ([], [], year == 2014)
     assert f"extracting {7 if year == 2014 else 13} of 13" in log
     assert folder.read("reports/coco_m2.json")["images"] == 3
+    assert Store(folder / "features/coco/vg.h5").width == 2048
 
 
 def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path, monkeypatch):
@@ -148,6 +159,7 @@ def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path, m
         },
         extractors={
             "vgg19": {"weights": f"{server.url}/vgg19.pth"},
+            "vg": serve_vg(server),
             "frcnn": {
                 "weights": f"{server.url}/frcnn.pth",
                 "regions": {"short_side": 96, "proposals": 30},
@@ -157,6 +169,7 @@ def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path, m
         models={
             "soft": small | {"network": ATTEND},
             "m2": small | {"network": MESHED, "scst": {"epochs": 1}},
+            "m2-frcnn": small | {"network": MESHED, "scst": {"epochs": 0}},
             "m2-nocaps": {
                 "word_vectors": "sentence-transformers/all-MiniLM-L6-v2",
                 "decode": {"constraints": {"confidence": 0}},
@@ -169,7 +182,7 @@ def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path, m
             "m2-best-dinov2": {"extractor": "vgg19"},
             "nearest": {"extractor": "vgg19"},
             "mixed": {"ensemble": ["m2-paper", "hard"]},
-            "theirs": {"weights": "models/coco_m2", "extractor": "frcnn", "decode": {"beam": 2}},
+            "theirs": {"weights": "models/coco_m2", "extractor": "vg", "decode": {"beam": 2}},
         },
     )
     models = [*Catalog().names("models"), "mixed", "theirs"]
@@ -218,7 +231,7 @@ def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path, m
     }
     assert nocaps["diagnostics"]["unmet_constraints"] == {}
     first = folder.read("reports/nocaps_m2-nocaps/predictions.json")[0]["caption"]
-    detected = Store(folder / "features/nocaps/frcnn.h5").read("0.jpg", "classes")
+    detected = Store(folder / "work/nocaps/detections/test/frcnn.h5").read("0.jpg", "classes")
     assert any(name.decode() in first for name in detected)
 
     folder.set(

@@ -151,7 +151,7 @@ rule model:
         members=job.output_of("model"),  # of an ensemble
         given_model=job.files_in("weights"),
         neighbours=job.output_of("neighbours"),
-        detector=job.output_of("weights"),  # for constraints
+        detector=job.output_of("weights"),  # for constraints, or for a given model's photos
         passed=job.output_of("same_words", "same_features"),
         stale=job.what_changed,
     output:

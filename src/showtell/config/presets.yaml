@@ -105,7 +105,7 @@ models:
 
   # The Meshed-Memory Transformer
   m2:
-    extractor: frcnn
+    extractor: vg
     network: {kind: meshed}
     train: {schedule: noam, rate: 1, warmup: 10000, beta2: 0.98}
     scst: {epochs: 100, steps: 20}
@@ -116,6 +116,13 @@ models:
     train: {batching: caption}
     scst: {reward_end: false}
     decode: {collapse_repeats: true, allow_unknown: true}
+  # What `m2` was in 0.1.0. It has no base, so that runs of that time are found under this name.
+  m2-frcnn:
+    extractor: frcnn
+    network: {kind: meshed}
+    train: {schedule: noam, rate: 1, warmup: 10000, beta2: 0.98}
+    scst: {epochs: 100, steps: 20}
+    decode: {steps: 20}
   m2-ensemble:
     ensemble: [m2, m2-seed1, m2-seed2, m2-seed3]
     decode: {steps: 20}

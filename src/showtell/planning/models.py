@@ -232,6 +232,8 @@ def model_folder(catalog: Catalog, dataset: str, model: str) -> Job:
         job.settings["decode"] = settings.decode.model_dump(mode="json", exclude_unset=True)
         job.settings["extractor"] = settings.extractor
         job.after += _same_features(catalog, dataset, settings)
+        if catalog.extractor(str(settings.extractor)).detector == "vg":
+            job.inputs["stand_in"] = features.weights(catalog, str(settings.extractor))
         _read_given_model(catalog, job, settings)
         return job
     if labellers := data.labelled_by(catalog, dataset):

@@ -22,9 +22,13 @@ def run(
     detector: Path | None,
     out: Path,
     neighbours: Path | None = None,
+    stand_in: Path | None = None,
     labelled_by: Sequence[str] = (),
 ) -> None:
-    """A `given` model keeps its own settings of the search, except those that `decode` states."""
+    """A `given` model keeps its own settings of the search, except those that `decode` states.
+
+    If it was trained on imported features, it takes the extractor `stand_in` for photos.
+    """
     folders = [ModelFolder.open(path) for path in ([given] if given else parts)]
     folder = folders[0]
     card = folder.card
@@ -33,6 +37,8 @@ def run(
         longest = max(member.card.max_words for member in folders)
         card = Card(settings=Model(ensemble=ensemble), language=card.language, max_words=longest)
     card = card.with_settings(decode=Decode(**merge(card.settings.decode.model_dump(), decode)))
+    if stand_in and not (card.extractor.sha256 or card.settings.ensemble):
+        card = card.model_copy(update={"extractor": ExtractorId(**read_json(stand_in))})
     if detector or not card.settings.decode.constraints:
         found = ExtractorId(**read_json(detector) if detector else {})
         card = card.model_copy(update={"detector": found})

@@ -1,17 +1,29 @@
 """The extractor that an identity describes, ready to run."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 
+from showtell.config.catalog import Catalog
 from showtell.config.data import Extractor
 from showtell.errors import ShowtellError
 from showtell.hardware.devices import CPU
 from showtell.vision.grids import Grid
-from showtell.vision.identity import ExtractorId
+from showtell.vision.identity import WIDTHS, ExtractorId, identify
 from showtell.vision.regions import Detector
+
+log = logging.getLogger(__name__)
+
+
+def for_photos(trained_on: ExtractorId, width: int) -> ExtractorId:
+    """The extractor itself. Anderson's published features stand for the detector that made them."""
+    if trained_on.sha256 or trained_on.name != "bottom-up" or width != WIDTHS["vg"]:
+        return trained_on
+    log.info("this model reads Anderson's features, so photos go through his detector, `vg`")
+    return identify("vg", Catalog.here().extractor("vg"))
 
 
 def open_extractor(identity: ExtractorId, device: torch.device, model: Path) -> Grid | Detector:

@@ -1,15 +1,19 @@
 """Small networks, files and servers that the tests set up for themselves."""
 
+import atexit
 import csv
+import functools
 import hashlib
 import http.server
 import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import tarfile
+import tempfile
 import threading
 from collections import Counter
 from contextlib import suppress
@@ -42,6 +46,7 @@ from showtell.vision.store import write_store
 
 ROOT = Path(__file__).parents[1]
 SNAKEMAKE = [sys.executable, "-m", "snakemake"]
+FIRST_ENVIRONMENT = dict(os.environ)  # before any test has changed it
 WIDTH = 6
 MESHED = {"width": 16, "heads": 2, "feedforward": 24, "encoder_layers": 2, "decoder_layers": 2}
 ATTEND = {"embedding": 8, "lstm": 12, "attention_width": 8}
@@ -174,11 +179,32 @@ TINY = {
 }
 
 
-class Workspace:
-    """A user's working folder."""
+@functools.cache
+def warm_server():
+    """Its address. It ends with the tests."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    with socket.create_server(f"{folder}/socket", family=socket.AF_UNIX) as listener:
+        server = subprocess.Popen(
+            [sys.executable, ROOT / "tests/warm/server.py", str(listener.fileno())],
+            env=FIRST_ENVIRONMENT | {"OMP_NUM_THREADS": "1"},
+            pass_fds=[listener.fileno()],
+        )
+    atexit.register(server.kill)
+    return f"{folder}/socket"
 
-    def __init__(self, path, showtell=(sys.executable, "-m", "showtell")):
-        self.path, self.showtell, self.settings = path, list(showtell), {}
+
+class Workspace:
+    """A user's working folder.
+
+    Unless it is `cold`, its commands and jobs start with their libraries loaded; see warm/.
+    """
+
+    def __init__(self, path, showtell=(sys.executable, "-m", "showtell"), cold=False):
+        self.path = path
+        self.showtell = list(showtell)
+        self.settings = {}
+        self.cold = cold
         self.environment = dict(os.environ)
         (path / "config").mkdir(parents=True, exist_ok=True)
 
@@ -210,10 +236,17 @@ class Workspace:
         return other
 
     def command(self, *arguments, ok=True, program=None):
+        environment = dict(self.environment)
+        # Hugging Face's libraries read their variables when they are imported.
+        changed = environment.items() - FIRST_ENVIRONMENT.items()
+        if not self.cold and not any(name.startswith("HF_") for name, _ in changed):
+            paths = [environment.get("PYTHONPATH"), str(ROOT / "tests/warm")]
+            environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+            environment["SHOWTELL_WARM"] = warm_server()
         done = subprocess.run(
             [*(program or self.showtell), *map(str, arguments)],
             cwd=self.path,
-            env=self.environment,
+            env=environment,
             capture_output=True,
             text=True,
             timeout=1500,

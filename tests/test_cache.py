@@ -114,7 +114,9 @@ def snakemake_all(folder, cli, tmp_path, monkeypatch):
     folder.set(datasets={"scenes": {"captions": "prepared.csv"}})
     (tmp_path / "sitecustomize.py").write_text(HAND_BACK)
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT / 'src'}"}
-    environment["PATH"] = str(Path(shutil.which("cp", path=os.defpath)).parent)
+    (programs := Path(os.environ["PATH"])).mkdir()  # no_java has left none
+    for name in ("bash", "cp"):
+        (programs / name).symlink_to(shutil.which(name, path=os.defpath))
     ran = []
 
     def do_job(arguments):

@@ -159,7 +159,7 @@ def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, tmp_path):
             run.kill()
 
     assert "JobState=TIMEOUT" in output("scontrol", "show", "job", job)
-    (training,) = (folder / "logs/demo/train").iterdir()
+    (training,) = (folder / "logs/demo/train").glob("*.log")
     assert "going on from step" in training.read_text()
     assert folder.read(report)["metrics"]["CIDEr"] > 0
     jobs = jobs_in(folder)
@@ -181,7 +181,7 @@ def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, tmp_path):
 
 
 def test_the_generic_profile_submits_through_a_real_command(slurm, backbone, tmp_path):
-    folder = Workspace(tmp_path / "generic")
+    folder = Workspace(tmp_path / "generic", cold=True)
     folder.describe_scenes(backbone)
     folder.set(device="auto")
     folder.command("init", ".")
@@ -243,5 +243,5 @@ def test_a_certain_failure_is_not_repeated_but_a_kill_and_a_preemption_are(slurm
     assert ends == [["FAILED", "6000M"], ["PREEMPTED", "12000M"], ["FAILED", "12000M"]], (
         tmp_path / "log"
     ).read_text()[-5000:]
-    (log,) = (folder / "logs/scenes/extract_grid").glob("tiny.1*")
+    (log,) = (folder / "logs/scenes/extract_grid").glob("tiny.1*.log")
     assert "ZeroDivisionError" in log.read_text()

@@ -214,7 +214,6 @@ def test_a_failed_rerun_keeps_the_model_and_clean_finds_what_it_left(folder, cli
     assert states("--delete") == ["deleted"] * 3
     assert list(folder.path.rglob("*.safetensors")) == []  # no link keeps the space
     assert folder.run("-n", "features/scenes/tiny.h5").jobs().keys() == {
-        "photos",
         "weights",
         "crop",
         "extract_grid",

@@ -277,7 +277,7 @@ def install_wheel(tmp_path):
 def test_the_demo_runs_from_a_wheel_without_a_network_and_looks_at_its_photos(tmp_path, server):
     showtell = install_wheel(tmp_path)
     subprocess.run([*showtell, "init", "my demo"], check=True)
-    folder = Workspace(Path("my demo").absolute(), showtell)
+    folder = Workspace(Path("my demo").absolute(), showtell, cold=True)
     folder.set(datasets={"demo": {"scenes": 420}})
     assert (
         str(tmp_path / "env") in folder.command("fetch", "demo", "--verbose").err

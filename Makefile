@@ -4,7 +4,6 @@ CORES ?= all
 DEVICE ?= cpu
 # TORCH=cpu, cu126 or cu130 takes that build from PyTorch's own index, in place of PyPI's.
 TORCH_INDEX ?= https://download.pytorch.org/whl
-SIDE_BY_SIDE := --numprocesses 2 --dist loadfile  # by file, so that one Slurm is started
 
 .PHONY: install demo test test-slow lint bench gpu-kit bench-gpu
 
@@ -27,10 +26,11 @@ demo: install
 	@$(BIN)/showtell show reports/demo_m2-small.json reports/demo_soft-small.json
 
 test: install
-	$(BIN)/pytest $(SIDE_BY_SIDE) -m 'not slow'
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not slow'
 
+# A third process, since the one with Slurm's tests mostly waits.
 test-slow: install
-	$(BIN)/pytest $(SIDE_BY_SIDE) -m slow --durations 12
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m slow --durations 12
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,15 +1,6 @@
 """Photos and captions in; trained captioners and their reports out. See README.md for the targets.
 
-Every rule has one form, in which `job` answers for each of its jobs from the settings:
-
-    job.output_of("tokens")   the output of the `tokens` job that it reads
-    job.files_in("captions")  the user's files that the setting `captions:` names
-    job.checks                quick jobs that must pass before this long one starts
-    job.what_changed          if its output is stale, a stamp whose name says why
-    job.gpus                  1 or 0, and with job.needs_network is from planning/rules.py
-
-An input that a model does not use is empty. `update()` keeps an old output until the new one is
-whole. docs/architecture.md says when a job is stale.
+workflow/README.md says how to read the rules.
 """
 
 from showtell.scheduling.pipeline import Pipeline

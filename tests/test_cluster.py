@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, Workspace, fake_program, need, unpack_release
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 SLURM_CONF = """\
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)

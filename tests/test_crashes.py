@@ -10,6 +10,10 @@ import time
 import pytest
 from support import ATTEND, TINY, Workspace
 
+from showtell.commands.stage import run_stage
+from showtell.config.catalog import Catalog
+from showtell.planning.plan import Plan
+
 pytestmark = pytest.mark.slow
 # Each stage's target, and the line of its log after which a kill is timed.
 STAGES = {
@@ -82,28 +86,32 @@ def test_a_run_killed_at_random_ends_with_the_same_bytes(backbone, tmp_path):
     ] == []
 
 
-def test_a_full_disk_in_any_stage_is_told_and_survived(small_disk, backbone, tmp_path):
+# A rule for each kind of writer: JSON, crops, rows, a store, a run, a folder, arrays and a page.
+WRITERS = ["captions", "crop", "extract_grid", "store", "train", "model", "decode", "page"]
+
+
+def test_a_full_disk_is_told_and_survived_by_each_kind_of_writer(
+    small_disk, backbone, tmp_path, monkeypatch
+):
     folder = described(tmp_path / "work", backbone, 40)
     for name in ("work", "features", "models", "reports"):
         (small_disk / name).mkdir()
         (small_disk / name / ".keep").touch()  # Snakemake cannot prune an empty, linked folder
         (folder / name).symlink_to(small_disk / name)
-    page = "reports/scenes_tiny.html"
-    plan = folder.run("-n", page)
-    outputs = [
-        line.split()[1].strip(",")
-        for line in (plan.out + plan.err).splitlines()
-        if line.startswith("    output:")
-    ]
-    assert len(outputs) == 14
-    for output in outputs:
-        space = os.statvfs(small_disk)
-        # Without hooks, the check before the run does not come first. HDF5 fails in other ways
-        # once it has begun than when it cannot begin.
-        spare = 16_384 if "/crops/" in output or output.endswith(".h5") else 0
-        (small_disk / "filler").write_bytes(bytes(space.f_bavail * space.f_frsize - spare))
-        assert "the disk is full" in folder.run(output, "--no-hooks", ok=False).err, output
-        assert not (folder / output).exists()
-        (small_disk / "filler").unlink()
-        folder.run(output)
-    assert folder.read("reports/scenes_tiny.json")["images"] == 4
+    monkeypatch.chdir(folder.path)
+    plan = Plan(Catalog.here())
+    jobs = plan.due(plan.job_at("reports/scenes_xe.html"), {}).values()
+    assert {job.rule for job in jobs} > set(WRITERS)
+    for job in jobs:
+        if job.rule in WRITERS:
+            space = os.statvfs(small_disk)
+            # HDF5 fails in other ways once it has begun than when it cannot begin.
+            spare = 16_384 if job.rule in ("crop", "store") else 0
+            (small_disk / "filler").write_bytes(bytes(space.f_bavail * space.f_frsize - spare))
+            # Without hooks, the check before the run does not come first.
+            assert "the disk is full" in folder.run(job.out, "--no-hooks", ok=False).err, job.rule
+            assert not job.out.exists()
+            (small_disk / "filler").unlink()
+        run_stage(plan.call(job), 1)
+    assert folder.read("reports/scenes_xe.json")["images"] == 4
+    assert folder.run("reports/scenes_xe.html").jobs() == {}

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from support import TINY, build, need, write_frcnn_weights
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pages")]
 SCRIPT = "<script>document.title='ran'</script>"
 LONG = "a red circle " * 60 + "at last"
 DOMAINS = ["in-domain", "near-domain", "out-domain"]

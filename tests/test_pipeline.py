@@ -21,6 +21,7 @@ from showtell.datasets.scenes import generate
 from showtell.planning.plan import Plan
 from showtell.vision.store import Store
 
+pytestmark = pytest.mark.xdist_group("pipeline")
 REPORT = "reports/scenes_tiny.json"
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support import ROOT, Workspace, save_model, unpack_release
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("staleness")]
 REPORT, MODEL, STORE = "reports/scenes_tiny.json", "models/scenes_tiny", "features/scenes/tiny.h5"
 
 

@@ -18,7 +18,6 @@ rule check_network:
     resources:
         mem_mb=job.megabytes(3000),
         runtime=job.minutes(30),
-        gpu=job.gpus,
     priority: 3
     conda:
         "../../envs/showtell.yaml"
@@ -48,7 +47,6 @@ rule same_words:
     resources:
         mem_mb=job.megabytes(1000, per_1000_images=10),
         runtime=job.minutes(30),
-        gpu=job.gpus,
     priority: 1
     conda:
         "../../envs/showtell.yaml"
@@ -109,7 +107,6 @@ rule outside:
     resources:
         mem_mb=job.megabytes(1500, per_1000_images=20),
         runtime=job.minutes(30),
-        gpu=job.gpus,
     priority: 3
     conda:
         "../../envs/showtell.yaml"
@@ -142,7 +139,6 @@ rule evidence:
     resources:
         mem_mb=job.megabytes(3000, per_1000_images=20),
         runtime=job.minutes(30),
-        gpu=job.gpus,
     priority: 3
     conda:
         "../../envs/showtell.yaml"

@@ -18,7 +18,6 @@ rule unpack:
     resources:
         mem_mb=job.megabytes(3000),
         runtime=job.minutes(15, per_1000_images=0.5),
-        gpu=job.gpus,
     conda:
         "../../envs/showtell.yaml"
     params:
@@ -52,7 +51,6 @@ rule captions:
     resources:
         mem_mb=job.megabytes(1000, per_1000_images=20),
         runtime=job.minutes(15, per_1000_images=0.1),
-        gpu=job.gpus,
     priority: 3
     conda:
         "../../envs/showtell.yaml"
@@ -89,7 +87,6 @@ rule photos:
     resources:
         mem_mb=job.megabytes(2000, per_1000_images=20),
         runtime=job.minutes(15, per_1000_images=0.5),
-        gpu=job.gpus,
     priority: 2
     conda:
         "../../envs/showtell.yaml"

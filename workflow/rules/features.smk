@@ -23,7 +23,6 @@ rule crop:
     resources:
         mem_mb=job.megabytes(3000),
         runtime=job.minutes(15, per_1000_images=2),
-        gpu=job.gpus,
     conda:
         "../../envs/showtell.yaml"
     params:
@@ -151,7 +150,6 @@ rule import_features:
     resources:
         mem_mb=job.megabytes(1500, per_1000_images=20),
         runtime=job.minutes(15, per_1000_images=1),
-        gpu=job.gpus,
     conda:
         "../../envs/showtell.yaml"
     params:
@@ -181,7 +179,6 @@ rule store:
     resources:
         mem_mb=job.megabytes(1000, per_1000_images=5),
         runtime=job.minutes(15, per_1000_images=1),
-        gpu=job.gpus,
     conda:
         "../../envs/showtell.yaml"
     params:

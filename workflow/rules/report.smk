@@ -32,7 +32,6 @@ rule score:
     resources:
         mem_mb=job.megabytes(6000, per_1000_images=30),
         runtime=job.scoring_minutes,
-        gpu=job.gpus,
     conda:
         "../../envs/showtell.yaml"
     params:
@@ -72,7 +71,6 @@ rule score_val:
     resources:
         mem_mb=job.megabytes(6000, per_1000_images=30),
         runtime=job.scoring_minutes,
-        gpu=job.gpus,
     conda:
         "../../envs/showtell.yaml"
     params:
@@ -108,7 +106,6 @@ rule page:
     resources:
         mem_mb=job.megabytes(3000, per_1000_images=10),
         runtime=job.minutes(30),
-        gpu=job.gpus,
     conda:
         "../../envs/showtell.yaml"
     params:
@@ -186,7 +183,6 @@ rule compare:
     resources:
         mem_mb=job.megabytes(2000, per_1000_images=10),
         runtime=job.minutes(30),
-        gpu=job.gpus,
     conda:
         "../../envs/showtell.yaml"
     params:

@@ -1,5 +1,5 @@
-# From captions and features to model folders. A {key} is a digest of the settings behind a job, so
-# models that differ only later share it. Runs are saved under work/saved, and linked from there.
+# From captions and features to model folders. A {key} is the start of a job's key, so models that
+# differ only in later steps share the job. Runs are saved under work/saved, and linked from there.
 
 job = JobsOf(pipeline, "tokens")
 
@@ -20,7 +20,6 @@ rule tokens:
     resources:
         mem_mb=job.megabytes(1500, per_1000_images=20),
         runtime=job.minutes(15, per_1000_images=0.1),
-        gpu=job.gpus,
     priority: 1
     conda:
         "../../envs/showtell.yaml"
@@ -37,11 +36,11 @@ job = JobsOf(pipeline, "train")
 rule train:
     """Train with cross-entropy, or by hard attention's rule.
 
-    It runs again when it is forced; when the content of the captions, the photos, the extractor's
-    weights or another input has changed; or with a change to the model's `extractor`, `seed`,
-    `network`, `word_vectors`, `text`, `train` or `init_from`, or to `decode.length_penalty`, which
-    validation reads. If what changed is in neither the training nor the validation split, it finds
-    its saved run and ends at once.
+    It runs again if the content of the captions, the photos, the extractor's weights, the word
+    vectors, the `init_from` model or the user's network has changed; or a setting of the data set
+    or the extractor; or the model's `seed`, `network`, `text` or `train`; or, of `decode`, just
+    `length_penalty`, which validation reads. After a change to the test split alone, it finds its
+    saved run and ends at once. Forcing it always trains anew.
     """
     input:
         tokens=job.output_of("tokens"),
@@ -131,7 +130,6 @@ rule neighbours:
     resources:
         mem_mb=job.megabytes(1500, per_1000_images=20),
         runtime=job.minutes(15, per_1000_images=0.5),
-        gpu=job.gpus,
     conda:
         "../../envs/showtell.yaml"
     params:

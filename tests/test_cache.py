@@ -115,7 +115,7 @@ def snakemake_all(folder, cli, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(HAND_BACK)
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT / 'src'}"}
     (programs := Path(os.environ["PATH"])).mkdir()  # no_java has left none
-    for name in ("bash", "cp"):
+    for name in ("bash", "cp", "which"):
         (programs / name).symlink_to(shutil.which(name, path=os.defpath))
     ran = []
 

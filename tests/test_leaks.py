@@ -6,11 +6,13 @@ import random
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 from support import build
 
 from showtell import ShowtellError
+from showtell.model_folder.trained_on import TrainedOn
 from showtell.training.loop import Trainer
 
 pytestmark = pytest.mark.usefixtures("no_java")
@@ -118,6 +120,24 @@ def test_a_model_that_does_not_list_its_photos_is_warned_of_only_elsewhere(relea
         build(model=model)
         warnings = released.read(f"reports/scenes_{model}.json")["warnings"]
         assert any("does not say which photos" in text for text in warnings) == warned
+
+
+def test_a_model_from_before_copies_were_left_out_is_not_scored_on_them(folder):
+    write_set(folder, "old", stated("", train=range(6), val=[6, 7], test=[8, 9, 10]))
+    Path("arrays").mkdir()
+    for photo in range(11):  # the features of 10 are those of 0
+        np.save(f"arrays/{photo}", np.full((2, 4), photo % 10))
+    folder.set(extractors={"mine": {"from": "arrays"}}, models={"tiny": {"extractor": "mine"}})
+
+    def counts():
+        build(dataset="old", force=["decode"])
+        report = folder.read("reports/old_tiny.json")
+        return report["seen_in_training"], report["diagnostics"]["copies_left_out"]
+
+    assert counts() == (0, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TrainedOn, "read", lambda _: TrainedOn(complete=False))
+        assert counts() == (1, 0)
 
 
 def planted(rng, name, given):

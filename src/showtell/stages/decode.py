@@ -12,6 +12,7 @@ from showtell.decoding.results import Split
 from showtell.decoding.stored import caption_stored
 from showtell.hardware.devices import claim_device, describe
 from showtell.model_folder.folder import ModelFolder
+from showtell.model_folder.trained_on import TrainedOn
 from showtell.vision.store import Store
 
 
@@ -46,7 +47,14 @@ def run(
         for key in ("attention", "boxes", "gates")
         if explain and (x := getattr(c, key)) is not None
     }
-    if trained_elsewhere and not folder.trained_on.complete:
+    trained_on = folder.trained_on
+    copies = images.training_copies(stores)
+    if not trained_on.complete and not trained_elsewhere:
+        # Before models listed their photos, they were trained on the copies too.
+        digests = [store.digests_by_name() for store in stores]
+        trained_on = TrainedOn.of(by_name.get(name, "") for by_name in digests for name in copies)
+        copies = []
+    elif not trained_on.complete:
         warnings.append(
             "This model, or one that it comes from, does not say which photos it was trained on. "
             "If any of them are in this split, its scores are too high."
@@ -64,6 +72,6 @@ def run(
         + [warning for network, store in pairs for warning in network.card.unread_rows(store)],
         cost=with_extraction(cost, {store.path: store.rows_key for store in stores}),
         skipped_in_any_split=about["skipped_in_any_split"],
-        training_copies=images.training_copies(stores),
-        seen_in_training=images.seen_in_training(stores, folder.trained_on),
+        training_copies=copies,
+        seen_in_training=images.seen_in_training(stores, trained_on),
     )

@@ -178,6 +178,7 @@ def test_after_random_edits_results_are_a_clean_builds_and_nothing_else_was_redo
     snakemake_all()
     last = inputs(folder)
     runs, saved_rows = {last["xe"], last["scst"]}, {last["xe"][0]: last["rows"]}
+    lacks_files = False
     waiting = rng.sample(EDITS, len(EDITS))
     while waiting:
         edits, waiting = waiting[: (count := rng.randint(1, 2))], waiting[count:]
@@ -186,23 +187,29 @@ def test_after_random_edits_results_are_a_clean_builds_and_nothing_else_was_redo
         forced, gone = ([w for k, w in edits if k == kind] for kind in ("force", "delete"))
         if {"work", "work/saved"} & {*gone}:
             runs, saved_rows = set(), {}
-        now, computed[:] = inputs(folder), []
+        # What was deleted is built again if the user's rule runs, whatever that rule then writes.
+        lacks_files = lacks_files or bool(gone)
+        rule_is_due = os.path.getmtime("captions.csv") > os.path.getmtime("prepared.csv")
+        in_doubt = lacks_files and rule_is_due
+        now = inputs(folder)
+        computed.clear()
         jobs = snakemake_all(forced)
 
         kept = saved_rows.get(now["xe"][0], set()) | (set() if "features" in gone else last["rows"])
         anew = {"crop", "extract_grid"} & {*forced}
         assert computed.count("photo") == len(now["rows"] - (set() if anew else kept)), edits
         vouched = now["model"] == last["model"] and "models" not in gone and {*forced} <= {"decode"}
+        vouched = vouched and not in_doubt
         for stage, rule in (("xe", "train"), ("scst", "scst")):
             if rule in forced or now[stage] in runs or vouched:
                 assert computed.count(stage) == (rule in forced), edits
         if now["all"] == last["all"] and not (
-            forced or {*gone} & {"features", "models", "reports"}
+            forced or in_doubt or {*gone} & {"features", "models", "reports"}
         ):
             assert jobs == [], edits
         assert build_all() == [], edits
         runs |= {now[stage] for stage in ("xe", "scst") if stage in computed}
-        if "store" in jobs:
+        if "extract_grid" in jobs:
             saved_rows[now["xe"][0]] = now["rows"]
 
         if now["all"] not in clean:

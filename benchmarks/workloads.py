@@ -46,8 +46,9 @@ def product(device: torch.device, precision: str) -> Work:
 
 
 def settings_of(name: str, precision: str = "float32"):
-    changes = {"train": {"precision": precision}, "scst": {"precision": precision}}
-    return Catalog({"models": {name: changes | (TUTORIAL if name == "soft" else {})}}).model(name)
+    changes = {"train": {"precision": precision}}
+    changes |= TUTORIAL if name == "soft" else {"scst": {"precision": precision}}
+    return Catalog({"models": {name: changes}}).model(name)
 
 
 def new_net(name: str) -> Trainable:

@@ -34,7 +34,7 @@ from showtell.vision.store import Store, write_store
 SIDE = 2048
 WORDS = 10_201
 ROWS = {"m2": (50, 2048), "transformer": (50, 2048), "soft": (196, 512), "m2-small": (17, 384)}
-TUTORIAL = {"network": {"lstm": 512}}  # sgrvinod's sizes
+SIZES = {"soft": {"network": {"lstm": 512}}}  # where they are not the preset's: sgrvinod's
 SCRATCH = tempfile.TemporaryDirectory()
 
 
@@ -46,8 +46,9 @@ def product(device: torch.device, precision: str) -> Work:
 
 
 def settings_of(name: str, precision: str = "float32"):
-    changes = {"train": {"precision": precision}}
-    changes |= TUTORIAL if name == "soft" else {"scst": {"precision": precision}}
+    changes = {"train": {"precision": precision}} | SIZES.get(name, {})
+    if Catalog().model(name).scst.epochs:
+        changes["scst"] = {"precision": precision}
     return Catalog({"models": {name: changes}}).model(name)
 
 

@@ -15,7 +15,7 @@ from showtell import Captioner, ShowtellError
 from showtell.config.model import Model, Scst
 from showtell.datasets.words import EOS, SPECIALS
 from showtell.hardware.devices import claim_device, pick_device
-from showtell.hardware.kernels import attend
+from showtell.hardware.kernels import attend, attention_bias
 from showtell.io.files import write_json
 from showtell.stages import train
 from showtell.training.batches import Corpus, length_buckets
@@ -85,8 +85,8 @@ def test_cuda_attention_over_64_masked_keys_has_finite_gradients():
     """The case of pytorch #196678: every score is far below 0."""
     device = "cuda"
     query = torch.full((1, 1, 64, 64), 4, device=device, dtype=torch.bfloat16, requires_grad=True)
-    key, mask = -query.detach(), torch.ones(1, 1, 1, 64, dtype=torch.bool, device=device)
-    attend(query, key, torch.randn_like(key), mask).sum().backward()
+    key, mask = -query.detach(), torch.ones(1, 64, dtype=torch.bool, device=device)
+    attend(query, key, torch.randn_like(key), attention_bias(mask, key.dtype)).sum().backward()
     assert query.grad.isfinite().all()
 
 

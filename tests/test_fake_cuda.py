@@ -100,4 +100,4 @@ def test_training_under_a_mask_keeps_away_from_cudnns_attention(monkeypatch):
     allowed = lambda *_, **__: torch.backends.cuda.cudnn_sdp_enabled()  # noqa: E731
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", allowed)
     x = torch.empty(1, 1, 64, 8, device=CUDA, requires_grad=True)
-    assert (attend(x, x, x, x[..., 0] > 0), attend(x, x, x, causal=True)) == (False, True)
+    assert (attend(x, x, x, x[..., 0]), attend(x, x, x, causal=True)) == (False, True)

@@ -22,6 +22,14 @@ def test_paper_size_m2_has_the_published_number_of_parameters():
     assert sum(p.numel() for p in net.parameters() if p.requires_grad) == 38_411_264
 
 
+def test_m2_papers_positions_are_as_large_beside_its_words_as_the_authors():
+    """Their initialiser gives Xavier values to a table of 55 positions and one of 10,201 words."""
+    layers = {"encoder_layers": 1, "decoder_layers": 1}
+    net = build_net(Catalog().model("m2-paper").network.model_copy(update=layers), 8, 10_201)
+    ratio = net.positions.std() / (net.word_scale * net.words.table.weight.detach().std())
+    assert ratio == pytest.approx(((10_201 + 512) / (55 + 512)) ** 0.5, rel=0.02)
+
+
 @every_network
 @pytest.mark.parametrize("vector_width", [None, 5])
 def test_stepwise_and_teacher_forced_passes_agree(name, vector_width):

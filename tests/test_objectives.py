@@ -118,10 +118,10 @@ def test_self_critical_gradient_is_the_papers(name):
     for i, (image, beam) in enumerate(zip("xyz", beams, strict=True)):
         rewards = objective.rewards(image, [one.ids for one in beam])
         for one, reward in zip(beam, rewards, strict=True):
-            state = net.start(Images(*(x[i : i + 1] for x in images)))
-            for before, word in zip([BOS, *one.ids], one.ids, strict=False):
-                log_p = net.step(state, torch.tensor([[before]])).log_probs[0, 0, word]
-                expected -= (reward - np.mean(rewards)) * log_p / 4 / 3 / 20
+            alone = Images(*(x[i : i + 1] for x in images))
+            log_probs = net(alone, Captions.pad([[one.ids]])).logits.log_softmax(-1)
+            log_p = log_probs[range(len(one.ids)), one.ids].sum()
+            expected -= (reward - np.mean(rewards)) * log_p / 4 / 3 / 20
     assert found.norm() > 1e-3
     torch.testing.assert_close(found, gradient(expected, net), atol=1e-5, rtol=1e-3)
 
@@ -131,7 +131,7 @@ def test_drawn_captions_give_the_gradient_of_the_expected_reward():
     net, images, words = without_dropout(tiny_net("m2")), random_images(), range(4, len(VOCABULARY))
     objective = SelfCritical(Scst(beam=1000, temperature=2), 1, VOCABULARY, REFERENCES)
     found = gradient(objective(net, Batch(list("xyz"), images, None)).loss, net)
-    first = net.step(net.start(images), torch.full((3, 1), BOS)).log_probs[:, 0, 4:]
+    first = net(images, Captions.pad([[[EOS]]] * 3)).logits[:, 4:]
     rewards = torch.tensor([objective.rewards(image, [[w] for w in words]) for image in "xyz"])
     expected = gradient(-((first / 2).softmax(1) * rewards).sum() / 3 / 20, net)
     assert (found - expected).norm() < 0.15 * expected.norm()
@@ -156,9 +156,8 @@ def test_the_references_loss_joins_the_self_critical_one_by_its_weight():
     )
     expected = 0
     for i, ids in enumerate(references):
-        state = net.start(Images(*(x[i : i + 1] for x in images)))
-        for before, word in zip([BOS, *ids], ids, strict=False):
-            expected -= 0.3 * net.step(state, torch.tensor([[before]])).log_probs[0, 0, word] / 7
+        logits = net(Images(*(x[i : i + 1] for x in images)), Captions.pad([[ids]])).logits
+        expected -= 0.3 * logits.log_softmax(-1)[range(len(ids)), ids].sum() / 7
     torch.testing.assert_close(mixed - alone, gradient(expected, net), atol=1e-5, rtol=1e-3)
 
 
@@ -188,6 +187,14 @@ def test_only_a_reward_with_the_end_token_prefers_a_whole_caption():
     )
     assert ours[0] > ours[1]
     assert theirs[0] == theirs[1]
+
+
+def test_a_reward_with_captions_as_documents_is_the_m2_authors():
+    """The values are from their `Cider`, built from the training captions as in their train.py."""
+    settings = Scst(reward_end=False, reward_documents="captions")
+    beam = [VOCABULARY.encode(text.split()) for text in ("a dog runs", "a cat on grass")]
+    rewards = SelfCritical(settings, 5, VOCABULARY, REFERENCES).rewards("x", beam)
+    assert rewards == pytest.approx([3.77861, 1.46905], abs=1e-5)
 
 
 def assert_reward_is_cider(captions, references):

@@ -73,6 +73,8 @@ class Meshed(Section):
     """Pad to `rows` with zeros and attend to them, as the authors' checkpoints expect."""
     positions: Count = MAX_STEPS + 1
     """Rows of the position table."""
+    random_positions: bool = False
+    """Fill that table with frozen Xavier values, as the authors' code does, not with sinusoids."""
 
     def with_all_rows(self) -> Self:
         return self.model_copy(update={"rows": None, "unmasked": False})  # nothing is padded
@@ -212,6 +214,8 @@ class Scst(Section):
     """As in `train`."""
     reward_end: bool = True
     """Count the end token in the reward, so that breaking off does not pay."""
+    reward_documents: Literal["images", "captions"] = "images"
+    """What the reward's document frequencies count: images, as CIDEr does, or single captions."""
     precision: Precision | Auto = "auto"
     """As in `train`."""
 

@@ -108,13 +108,14 @@ models:
     extractor: vg
     network: {kind: meshed}
     train: {schedule: noam, rate: 1, warmup: 10000, beta2: 0.98}
-    scst: {epochs: 100, steps: 20}
+    scst: {epochs: 100, steps: 20, precision: float32}
     decode: {steps: 20}
   m2-paper:
     base: m2
     extractor: bottom-up
-    train: {batching: caption}
-    scst: {reward_end: false}
+    network: {scale_words: false, random_positions: true}
+    train: {batching: caption, precision: float32}
+    scst: {reward_end: false, reward_documents: captions}
     decode: {collapse_repeats: true, allow_unknown: true}
   # What `m2` was in 0.1.0. It has no base, so that runs of that time are found under this name.
   m2-frcnn:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -31,30 +32,61 @@ def mixed_precision(device: torch.device, precision: str) -> AbstractContextMana
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
+def attention_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """[B, L] → [B, 1, 1, L]: 0 for a real key, and -inf for padding. Make it once, for `attend`."""
+    # Unless each row starts at a multiple of 8, a GPU's attention copies it at every call.
+    count = mask.size(1)
+    bias = mask.new_zeros(len(mask), 1, 1, count + -count % 8, dtype=dtype)[..., :count]
+    return bias.masked_fill_(~mask[:, None, None], -torch.inf)
+
+
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, causal: bool = False
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None, causal: bool = False
 ) -> Tensor:
-    """softmax(Q Kᵀ / √e) V, over the keys that `mask` marks True."""
-    if query.is_cuda and query.requires_grad and mask is not None:
+    """softmax(Q Kᵀ / √e + bias) V"""
+    if query.is_cuda and query.requires_grad and bias is not None:
         # cuDNN's backward pass can give NaN under a mask at 64, 192, … keys (pytorch #196678),
         # which 24 regions and 40 memory slots make.
         with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
-            return nn.functional.scaled_dot_product_attention(query, key, value, mask)
+            return nn.functional.scaled_dot_product_attention(query, key, value, bias)
     if query.is_cuda or (causal and not query.requires_grad):
-        return nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal)
+        return nn.functional.scaled_dot_product_attention(query, key, value, bias, is_causal=causal)
     if not query.requires_grad:  # at these lengths up to three times as fast as the fused kernel
         energy = (query * query.size(-1) ** -0.5) @ key.mT
-        if mask is not None:
-            energy += torch.where(mask, 0.0, -torch.inf).to(energy.dtype)
+        if bias is not None:
+            energy += bias
         return energy.softmax(-1) @ value
     # On a CPU the fused kernel's backward pass is slow at these lengths, above all in bfloat16.
     with torch.autocast("cpu", enabled=False):
         energy = query.float() @ key.float().mT * query.size(-1) ** -0.5
         if causal:
-            mask = torch.ones(energy.shape[-2:], dtype=torch.bool).tril()
-        if mask is not None:
-            energy = energy + torch.where(mask, 0.0, -torch.inf)
+            bias = torch.full(energy.shape[-2:], -torch.inf).triu(1)
+        if bias is not None:
+            energy = energy + bias
         return (energy.softmax(-1) @ value.float()).to(value.dtype)
+
+
+def side_by_side(layers: Sequence[Any], like: Tensor) -> Callable[[Tensor], Tensor]:
+    """Linear layers of one shape, each with its own input: [S, N, inputs] → [S, N, outputs].
+
+    A GPU takes them in one product, from a copy of their weights in the precision of `like`.
+    """
+    if not like.is_cuda:
+        return lambda x: torch.stack([layer(rows) for layer, rows in zip(layers, x, strict=True)])
+    weights = torch.stack([layer.weight for layer in layers]).to(like.dtype).mT
+    biases = torch.stack([layer.bias for layer in layers]).to(like.dtype)[:, None]
+    return lambda x: torch.baddbmm(biases, x, weights)
+
+
+def repeated(layer: nn.Linear, times: int, like: Tensor) -> Callable[[Tensor], Tensor]:
+    """[N, inputs] → [N, times · outputs]. A GPU computes the repeats sooner than it copies them."""
+    if times == 1:
+        return layer
+    if not like.is_cuda:
+        return lambda x: layer(x).repeat(1, times)
+    weight = torch.cat([layer.weight] * times).to(like.dtype)
+    bias = torch.cat([layer.bias] * times).to(like.dtype)
+    return lambda x: nn.functional.linear(x, weight, bias)
 
 
 def additive_energy(keys: Tensor, query: Tensor, weights: Tensor) -> Tensor:

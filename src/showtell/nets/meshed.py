@@ -3,16 +3,19 @@
 Shapes are in `protocol`; also d the width, H heads of width e, and S the levels that a layer reads.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from showtell.config.model import Meshed
-from showtell.hardware.kernels import attend
-from showtell.nets.protocol import Captions, Images, Step, TeacherForced, follow
+from showtell.hardware.kernels import attend, attention_bias, repeated, side_by_side
+from showtell.nets.protocol import Captions, Images, Step, TeacherForced
 from showtell.nets.words import make_words
+
+AUTHORS_POSITIONS = 55  # the rows of their table, on which Xavier's bound depends
 
 
 def linear(inputs: int, outputs: int, merged: int = 1) -> nn.Linear:
@@ -60,7 +63,7 @@ class FeedForward(nn.Module):
         self.add = AddNorm(settings.feedforward, settings)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.add(x, self.dropout(self.inner(x).relu_()))  # eq. (4)
+        return self.add(x, self.dropout(self.inner(x).relu()))  # eq. (4)
 
 
 class EncoderLayer(nn.Module):
@@ -76,25 +79,33 @@ class EncoderLayer(nn.Module):
         self.add = AddNorm(width, settings)
         self.feed_forward = FeedForward(settings)
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+        """`bias` covers the image's rows, and then the memory's."""
         query, key, value = split_heads(self.project(x), 3, self.heads)
         if slots := self.memory.size(1):
-            memory = split_heads(self.memory, 1, self.heads)[0].to(key.dtype)  # [2, H, m, e]
-            keys, values = memory[:, None].expand(-1, len(x), -1, -1, -1)
+            memory = self.memory.view(2, slots, self.heads, -1).transpose(1, 2)  # [2, H, m, e]
+            keys, values = memory.to(key.dtype)[:, None].expand(-1, len(x), -1, -1, -1)
             key = torch.cat([key, key.size(-1) ** 0.5 * keys], 2)
             value = torch.cat([value, slots**0.5 * values], 2)
-            mask = nn.functional.pad(mask, (0, slots), value=True)
-        attended = attend(query, key, value, mask[:, None, None])
+        attended = attend(query, key, value, bias)
         return self.feed_forward(self.add(x, join_heads(attended)))  # eq. (5)
 
 
 @dataclass
 class Cache:
-    """What one decoder layer keeps between words."""
+    """What one decoder layer computes once for all words."""
 
     keys: Tensor  # [B, S · H, L, e], of the image
     values: Tensor
-    past: list[Tensor] = field(default_factory=list)  # keys and values [B, K, H, t, e] of words
+    queries: Callable[[Tensor], Tensor]  # the same for each level
+    gates: Callable[[Tensor], Tensor] | None  # the logits of all levels at once
+    zero: Tensor  # for `addcmul`, which multiplies and scales in one operator
+
+
+def _by_image(queries: Tensor, cache: Cache) -> Tensor:
+    """[B · Q, S · d] → [B, S · H, Q, e]. Beams are queries, so they share their image's keys."""
+    images, heads, _, head_width = cache.keys.shape
+    return queries.view(images, -1, heads, head_width).transpose(1, 2)
 
 
 class DecoderLayer(nn.Module):
@@ -119,56 +130,62 @@ class DecoderLayer(nn.Module):
     def start(self, encoded: list[Tensor]) -> Cache:
         levels = torch.stack([encoded[i] for i in self.levels], 1)  # [B, S, L, d]
         keys, values = split_heads(self.project_image(levels), 2, self.heads)
-        return Cache(keys.flatten(1, 2).contiguous(), values.flatten(1, 2).contiguous())
+        return Cache(
+            keys.flatten(1, 2).contiguous(),
+            values.flatten(1, 2).contiguous(),
+            repeated(self.project_query, len(self.levels), keys),
+            side_by_side([*self.gates], keys) if self.gates else None,
+            levels.new_zeros(()),
+        )
 
-    def forward(self, y: Tensor, cache: Cache, mask: Tensor, captions: Captions) -> Tensor:
+    def forward(self, y: Tensor, cache: Cache, bias: Tensor, captions: Captions) -> Tensor:
         """Every word at once: y[N, d]."""
         projected = captions.unpack(self.project_words(y)).flatten(0, 1)
         query, key, value = split_heads(projected, 3, self.heads)
         attended = attend(query, key, value, causal=True)
-        y = self.add_words(y, captions.pack(join_heads(attended).unflatten(0, (len(mask), -1))))
-        query = self._queries(captions.unpack(self.project_query(y)).flatten(1, 2))
-        seen = self._by_level(attend(query, cache.keys, cache.values, mask[:, None, None]))
-        seen = captions.pack(seen.unflatten(1, captions.inputs.shape[1:]))
-        return self._mesh(y, seen)[0]
+        y = self.add_words(y, captions.pack(join_heads(attended).unflatten(0, (len(bias), -1))))
+        query = _by_image(captions.unpack(cache.queries(y)), cache)
+        seen = attend(query, cache.keys, cache.values, bias).transpose(1, 2)
+        seen = captions.pack(seen.reshape(*captions.inputs.shape, len(self.levels), -1))
+        return self._mesh(y, seen, cache)[0]
 
-    def step(self, y: Tensor, cache: Cache, mask: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        """One word for each beam: y[B, K, d]. Also returns the image's queries and the gates."""
-        query, *new = split_heads(self.project_words(y)[:, :, None], 3, self.heads)
-        cache.past = [torch.cat(pair, 3) for pair in zip(cache.past, new, strict=False)] or new
-        key, value = cache.past
-        attended = attend(query.flatten(0, 1), key.flatten(0, 1), value.flatten(0, 1))
+    def step(
+        self, y: Tensor, cache: Cache, bias: Tensor, past: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """One word for each beam: y[B · K, d]. Also returns the image's queries and the gates.
+
+        Its key and value go into the last place of past[B · K, 2, H, t, e].
+        """
+        projected = self.project_words(y).view(len(y), 3, self.heads, -1)
+        past.select(3, -1).copy_(projected[:, 1:])
+        attended = attend(projected[:, 0, :, None], *past.unbind(1))
         y = self.add_words(y, attended.reshape(y.shape))
-        query = self._queries(self.project_query(y))
-        seen = self._by_level(attend(query, cache.keys, cache.values, mask[:, None, None]))
-        y, gates = self._mesh(y, seen)
+        query = _by_image(cache.queries(y), cache)
+        seen = attend(query, cache.keys, cache.values, bias).transpose(1, 2)
+        y, gates = self._mesh(y, seen.reshape(len(y), len(self.levels), -1), cache)
         return y, query, gates
 
-    def _queries(self, x: Tensor) -> Tensor:
-        """[B, Q, d] → [B, S · H, Q, e]. Beams are queries, so they share their image's keys."""
-        return split_heads(x, 1, self.heads)[0].repeat(1, len(self.levels), 1, 1)
-
-    def _by_level(self, attended: Tensor) -> Tensor:
-        """[B, S · H, Q, e] → [B, Q, S, d]"""
-        return join_heads(attended).unflatten(-1, (len(self.levels), -1))
-
-    def _mesh(self, y: Tensor, seen: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Weigh what y[…, d] has seen[…, S, d] at each level, eqs. (6) and (8)."""
-        branches = self.add_image(y[..., None, :], seen)  # C_i of eq. (7)
-        if not self.gates:
-            return self.feed_forward(branches.squeeze(-2)), None
-        pairs = zip(self.gates, branches.unbind(-2), strict=True)
-        logits = torch.stack([gate(torch.cat([y, branch], -1)) for gate, branch in pairs], -2)
-        gates = logits.sigmoid() if self.connection == "sigmoid" else logits.softmax(-2)
-        return self.feed_forward((gates * branches).sum(-2) / len(self.levels) ** 0.5), gates
+    def _mesh(self, y: Tensor, seen: Tensor, cache: Cache) -> tuple[Tensor, Tensor | None]:
+        """Weigh what y[N, d] has seen[N, S, d] at each level, eqs. (6) and (8)."""
+        branches = self.add_image(y[:, None], seen).transpose(0, 1)  # [S, N, d]: C_i of eq. (7)
+        if not cache.gates:
+            return self.feed_forward(branches[0]), None
+        logits = cache.gates(torch.cat([y.expand_as(branches), branches], -1))
+        gates = logits.sigmoid() if self.connection == "sigmoid" else logits.softmax(0)
+        weighted = cache.zero.addcmul(gates, branches, value=len(self.levels) ** -0.5)
+        return self.feed_forward(weighted.sum(0)), gates
 
 
 @dataclass
 class State:
     caches: list[Cache]
     mask: Tensor  # [B, L]
+    bias: Tensor  # the same, for `attend`
     explain: bool
-    position: int = 0
+    # The keys and values of the words so far, [t, layers, 2, B · K, H, e]. `reorder` only notes
+    # each beam's place in it, so that a step makes one copy for all layers.
+    past: Tensor
+    places: Tensor  # [B, K]
 
 
 class MeshedMemory(nn.Module):
@@ -183,6 +200,8 @@ class MeshedMemory(nn.Module):
         self.width = settings.width
         self.max_steps = settings.positions - 1
         self.hard_attention = False
+        self.heads = settings.heads
+        self.slots = settings.memory
         self.unmasked = settings.unmasked
         width = settings.width
         depth = settings.encoder_layers
@@ -199,6 +218,9 @@ class MeshedMemory(nn.Module):
             if matrix.ndim == 2:
                 nn.init.xavier_uniform_(matrix)
         self.register_buffer("positions", sinusoids(settings.positions, width))
+        if settings.random_positions:
+            bound = (6 / (AUTHORS_POSITIONS + width)) ** 0.5
+            self.positions.uniform_(-bound, bound)
 
     def start(self, images: Images, explain: bool = False) -> State:
         features, mask = images
@@ -207,39 +229,57 @@ class MeshedMemory(nn.Module):
             features = nn.functional.pad(features * mask[..., None], (0, 0, 0, missing))
             mask = mask.new_ones(features.shape[:2])
         x = self.stem(features.to(self.positions.dtype))
-        encoded = [x := layer(x, mask) for layer in self.encoder]
-        return State([layer.start(encoded) for layer in self.decoder], mask, explain)
+        bias = attention_bias(nn.functional.pad(mask, (0, self.slots), value=True), x.dtype)
+        encoded = [x := layer(x, bias) for layer in self.encoder]
+        caches = [layer.start(encoded) for layer in self.decoder]
+        keys = caches[0].keys
+        past = keys.new_empty(0, len(caches), 2, len(mask), self.heads, keys.size(-1))
+        places = torch.arange(len(mask), device=mask.device)[:, None]
+        return State(caches, mask, attention_bias(mask, keys.dtype), explain, past, places)
 
     def _embed(self, words: Tensor, places: Tensor | int) -> Tensor:
-        return self.words.embed(words) * self.word_scale + self.positions[places]
+        return self.positions[places].add(self.words.embed(words), alpha=self.word_scale)
 
     def forward(self, images: Images, captions: Captions) -> TeacherForced:
         state = self.start(images)
         places = captions.real % captions.inputs.size(2)
         y = self._embed(captions.pack(captions.inputs), places + 1)
         for layer, cache in zip(self.decoder, state.caches, strict=True):
-            y = layer(y, cache, state.mask, captions)
+            y = layer(y, cache, state.bias, captions)
         return TeacherForced(self.words.score(y))
 
+    @torch.no_grad()  # it writes into the state; gradients come from `forward`
     def step(self, state: State, words: Tensor) -> Step:
-        state.position += 1
-        y = self._embed(words, state.position)
-        for layer, cache in zip(self.decoder, state.caches, strict=True):
-            y, query, gates = layer.step(y, cache, state.mask)
+        _extend_past(state)
+        y = self._embed(words.flatten(), len(state.past))
+        pasts = state.past.permute(1, 3, 2, 4, 0, 5)
+        for layer, cache, past in zip(self.decoder, state.caches, pasts, strict=True):
+            y, query, gates = layer.step(y, cache, state.bias, past)
         explanation = {}
         if state.explain:  # the last layer's, averaged over heads and levels, and over channels
             energy = (query @ cache.keys.mT).float() / query.size(-1) ** 0.5
-            energy = energy.masked_fill(~state.mask[:, None, None], -torch.inf)
-            explanation["attention"] = energy.softmax(-1).mean(1)
+            explanation["attention"] = (energy + state.bias).softmax(-1).mean(1)
             if gates is not None:
-                explanation["gates"] = gates.float().mean(-1)
-        return Step(self.words.score(y).float().log_softmax(-1), explanation)
+                explanation["gates"] = gates.float().mean(-1).T.unflatten(0, words.shape)
+        log_probs = self.words.score(y).log_softmax(-1, dtype=torch.float32)
+        return Step(log_probs.unflatten(0, words.shape), explanation)
 
     def reorder(self, state: State, beams: Tensor, images: Tensor | None = None) -> None:
-        for cache in state.caches:
-            cache.past = [follow(x, beams, images) for x in cache.past]
-            if images is not None:
+        if images is not None:
+            for cache in state.caches:
                 cache.keys = cache.keys[images]
                 cache.values = cache.values[images]
-        if images is not None:
             state.mask = state.mask[images]
+            state.bias = attention_bias(state.mask, state.bias.dtype)
+            state.places = state.places[images]
+        state.places = state.places.gather(1, beams)
+
+
+def _extend_past(state: State) -> None:
+    """Give each beam a copy of its parent's past, with room for one more word."""
+    steps, layers, _, _, heads, head_width = state.past.shape
+    beams = state.places.numel()
+    past = state.past.new_empty(steps + 1, layers, 2, beams, heads, head_width)
+    torch.index_select(state.past, 3, state.places.flatten(), out=past[:steps])
+    state.past = past
+    state.places = torch.arange(beams, device=past.device).view(state.places.shape)

@@ -89,27 +89,34 @@ def beam_search(
 
     for step in range(1, steps + 1):
         log_probs, explanation = decoder.step(state, words)
-        log_probs[..., BOS] = -torch.inf
+        log_probs[..., PAD : BOS + 1] = -torch.inf
         if step == 1:
             log_probs[..., EOS] = -torch.inf  # a caption has at least one word
-        # A finished beam goes on with padding, at no cost; no other may.
-        log_probs += torch.where(ended, -torch.inf, 0.0)[..., None]
-        log_probs[..., PAD] = torch.where(ended, 0.0, -torch.inf)
+            ids = torch.arange(log_probs.size(2), device=device)
+            ends_a_caption = (ids == EOS) | (ids == PAD)
+            only_padding = torch.where(ids == PAD, 0.0, -torch.inf)
+        else:  # a finished beam goes on with padding, at no cost
+            torch.where(ended[..., None], only_padding, log_probs, out=log_probs)
         scores, parents, words = selector.select(scores, log_probs, beam)
-        ended = (words == EOS) | (words == PAD) | (scores == -torch.inf)
+        ended = ends_a_caption[words]
 
-        latest = {key: follow(values, parents, None) for key, values in explanation.items()}
+        latest = {key: _inherited(values, parents) for key, values in explanation.items()}
         for key, new in (latest | {"words": words}).items():
-            before = [follow(history[key], parents, None)] if step > 1 else []
+            before = [_inherited(history[key], parents)] if step > 1 else []
             history[key] = torch.cat([*before, new[:, :, None]], 2)
 
         staying = None
-        if step == steps or device.type != "cuda" or step % CUDA_CHECK_INTERVAL == 0:
-            normalized = scores / (history["words"] != PAD).sum(2).clamp(min=1) ** length_penalty
+        if step == steps or not scores.is_cuda or step % CUDA_CHECK_INTERVAL == 0:
+            normalized = scores
+            at_best = scores  # what an open beam can still reach
+            if length_penalty:
+                lengths = (history["words"] != PAD).sum(2).clamp(min=1)
+                normalized = scores / lengths**length_penalty
+                at_best = scores / steps**length_penalty
             unmet = torch.zeros_like(scores) + selector.unmet()
             acceptable = normalized.masked_fill(~ended | (unmet > 0), -torch.inf)
             to_beat = acceptable.topk(min(n_best, scores.size(1))).values[:, -1]
-            best_open = (scores / steps**length_penalty).masked_fill(ended, -torch.inf).amax(1)
+            best_open = at_best.masked_fill(ended, -torch.inf).amax(1)
             done = (to_beat >= best_open) | (step == steps)
             if done.any():
                 ranked = _rank(normalized[done], unmet[done])[:, :n_best]
@@ -127,6 +134,12 @@ def beam_search(
                 selector.keep(staying)
         decoder.reorder(state, parents, staying)
     return results
+
+
+def _inherited(values: Tensor, parents: Tensor) -> Tensor:
+    """[B, K, n, …] → [B, K', n, …]. As `follow`, in one operator, which suits small values."""
+    index = parents.view(*parents.shape, *[1] * (values.ndim - 2))
+    return values.gather(1, index.expand(-1, -1, *values.shape[2:]))
 
 
 def _rank(normalized: Tensor, unmet: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -111,7 +112,10 @@ class SelfCritical(nn.Module):
         self.steps = steps
         self.vocabulary = vocabulary
         self.references = references
-        self.cider = CiderD(self._references(name) for name in references)
+        documents = (self._references(name) for name in references)
+        if settings.reward_documents == "captions":
+            documents = ([caption] for captions in documents for caption in captions)
+        self.cider = CiderD(documents)
 
     def _references(self, name: str) -> list[list[str]]:
         end = [SPECIALS[EOS]] if self.settings.reward_end else []
@@ -141,10 +145,10 @@ class SelfCritical(nn.Module):
         torch.clear_autocast_cache()  # the weights that the search cast carry no gradient
         beams = [[hypothesis.ids for hypothesis in beam] for beam in found]
         captions = Captions.pad(beams).to(device)
-        advantage = torch.zeros(captions.inputs.shape[:2])
+        advantage = np.zeros(captions.inputs.shape[:2], np.float32)
         mean = 0.0
         for row, name, beam in zip(advantage, batch.names, beams, strict=True):
-            rewards = torch.tensor(self.rewards(name, beam))
+            rewards = np.array(self.rewards(name, beam))
             row[: len(beam)] = (rewards - rewards.mean()) / len(beam)
             mean += float(rewards.mean()) / len(beams)
         logits = net.train()(batch.images, captions).logits.float()
@@ -152,7 +156,8 @@ class SelfCritical(nn.Module):
             never = torch.arange(logits.size(1), device=device) < EOS  # <unk>, <pad> and <bos>
             logits = logits.masked_fill(never, -torch.inf) / temperature
         losses = captions.unpack(cross_entropy(logits, captions.targets, reduction="none")).sum(2)
-        loss = (advantage.to(device, non_blocking=True) * losses).sum() / len(beams) / SCST_SCALE
+        weights = torch.from_numpy(advantage).to(device, non_blocking=True)
+        loss = (weights * losses).sum() / (len(beams) * SCST_SCALE)
         if weight := self.settings.cross_entropy:
             loss = loss + weight * CrossEntropy(Train())(net, batch).loss
         return Outcome(loss, torch.tensor(mean))

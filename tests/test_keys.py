@@ -65,6 +65,8 @@ ENTRIES = {
 SECTIONS = {"models": Model, "extractors": Extractor, "compare": Comparison}
 CHANGE_NO_RESULT = {
     "network.kind",  # another kind is another set of settings, each of which is tried
+    "train.processes",  # these share the same steps
+    "scst.processes",
     "python",  # which interpreter runs the same detector
     "downloads",  # where the same files come from
 }

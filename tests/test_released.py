@@ -146,7 +146,11 @@ def test_the_frozen_defaults_stay_as_they_are_and_cover_every_setting():
     assert digest(FROZEN_DEFAULTS) == "a29fd6b8685dd460"
     fields = [*Model.model_fields.values(), *Extractor.model_fields.values()]
     sections = {Extractor, *(s for field in fields for s in sections_in(field.annotation))}
-    keyed = {s.__name__: set(s.model_fields) for s in sections if s.__name__ != "Download"}
+    keyed = {
+        section.__name__: {key for key, field in section.model_fields.items() if not field.exclude}
+        for section in sections
+        if section.__name__ != "Download"
+    }
     assert keyed.items() <= {name: set(keys) for name, keys in FROZEN_DEFAULTS.items()}.items()
 
 

@@ -369,3 +369,14 @@ def test_a_snakemake_without_a_patched_name_is_refused():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "has no FileBackupMixin.backup_output" in done.stderr
+
+
+def test_a_run_of_two_processes_asks_for_their_gpus_on_one_node_and_trains(folder):
+    folder.set(models={"tiny": {"train": {"processes": 2, "epochs": 1}}}, device="auto")
+    model = "models/scenes_tiny"
+    planned = folder.snakemake(model, "-n", "--workflow-profile", "none")
+    asked = re.search(r"rule train:.*?resources: (.*?)\n", planned.out + planned.err, re.S)[1]
+    assert {"gpu=2", "nodes=1", "mem_mb=10002"} <= set(asked.split(", "))
+    folder.set(device="cpu")
+    assert "2 processes share each step" in folder.snakemake(model).err
+    assert [epoch["epoch"] for epoch in folder.read(f"{model}/history.json")] == [1]

@@ -14,7 +14,7 @@ enqueue() {
       -l "select=1:ncpus=$threads:mem=${megabytes}mb${gpus:+:ngpus=$gpus}" "$script" ;;
     sge) qsub -terse -V -N "$rule" -j y -o "$LOGS" -pe smp "$threads" "${OPTIONS[@]}" \
       -l "h_rt=$((minutes * 60)),mem_free=${megabytes}M${gpus:+,gpu=$gpus}" "$script" ;;
-    slurm) sbatch --parsable --no-requeue -J "$rule" -o "$LOGS/%j.log" -c "$threads" \
+    slurm) sbatch --parsable --no-requeue -J "$rule" -o "$LOGS/%j.log" -N 1 -c "$threads" \
       --mem "$megabytes" -t "$minutes" ${gpus:+--gpus=$gpus} "${OPTIONS[@]}" "$script" ;;
   esac
 }

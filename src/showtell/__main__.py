@@ -14,4 +14,5 @@ if "showtell" not in sys.modules:
     assert spec and spec.loader
     sys.modules["showtell"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["showtell"])
-importlib.import_module("showtell.cli").main()
+if __name__ == "__main__":  # the processes that training starts run this file too
+    importlib.import_module("showtell.cli").main()

@@ -21,6 +21,10 @@ class Stopped(ShowtellError):
     """A job was told to stop, as at a time limit, and has saved its work."""
 
 
+class Killed(ShowtellError):
+    """One of a job's processes was ended from outside, most often for its memory."""
+
+
 def listing(heading: str, cases: Sequence[str], remedy: str = "") -> str:
     """A message that lists cases. A long list is cut to a few of each kind, and saved whole."""
     shown = cases = list(dict.fromkeys(cases))

@@ -64,6 +64,7 @@ rule train:
         mem_mb=job.megabytes(5000, per_1000_images=20),
         runtime=job.minutes(15, per_1000_images=10),
         gpu=job.gpus,
+        nodes=1,  # for all its processes
     conda:
         "../../envs/showtell.yaml"
     params:
@@ -101,6 +102,7 @@ rule scst:
         mem_mb=job.megabytes(5000, per_1000_images=24),
         runtime=job.minutes(15, per_1000_images=20),
         gpu=job.gpus,
+        nodes=1,  # for all its processes
     conda:
         "../../envs/showtell.yaml"
     params:

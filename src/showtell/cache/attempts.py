@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from showtell.cache.paths import MEMO
-from showtell.errors import Stopped
+from showtell.errors import Killed, Stopped
 from showtell.io.files import digest, read_json, write_json
 from showtell.io.progress import Progress
 
@@ -82,7 +82,7 @@ def attempt_at(out: Path) -> Iterator[None]:
 def _outcome_of(error: Exception) -> Outcome:
     if isinstance(error, Stopped):
         return "stopped"
-    if isinstance(error, MemoryError) or "allocate memory" in str(error):
+    if isinstance(error, MemoryError | Killed) or "allocate memory" in str(error):
         return "memory"
     return "failed"
 

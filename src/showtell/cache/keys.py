@@ -18,9 +18,11 @@ FROZEN_DEFAULTS = read_settings(Path(__file__).with_name("defaults.yaml"))
 def non_defaults(value: Any) -> Any:
     """Settings as plain data, without those that have their frozen default."""
     if isinstance(value, Section):
-        defaults = {name: field.default for name, field in type(value).model_fields.items()}
+        fields = type(value).model_fields
+        defaults = {name: field.default for name, field in fields.items()}
         defaults |= FROZEN_DEFAULTS.get(type(value).__name__, {})
-        value = {name: setting for name, setting in value if setting != defaults[name]}
+        keyed = [(name, setting) for name, setting in value if not fields[name].exclude]
+        value = {name: setting for name, setting in keyed if setting != defaults[name]}
     if isinstance(value, dict):
         return {name: non_defaults(setting) for name, setting in value.items()}
     return value

@@ -59,6 +59,8 @@ def _checks(plan: Plan, due: list[Job], targeted: bool, cluster: bool) -> list[C
         ("folders", partial(checks.folders, checks.written(due))),
         ("locks", checks.locks),
     ]
+    if not cluster:
+        found.append(("processes", partial(checks.gpus_for_processes, due, device)))
     downloads = dict(check for job in due for check in checks.downloads(job))
     return found + list(downloads.items())
 

@@ -21,6 +21,9 @@ MAX_CONSTRAINTS = 4  # the search keeps a beam for each subset of them
 Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
 Beam = Annotated[int, Field(ge=1, le=MAX_BEAM)]
 
+# How a run is done, not what it gives: so it is in no key, model folder or report.
+Processes = Annotated[int, Field(ge=1, exclude=True)]
+
 
 class Attend(Section):
     takes_attention_penalty: ClassVar[bool] = True
@@ -153,6 +156,8 @@ class Train(Section):
     """For validation; by default `decode`'s. Once it is set, changing `decode`'s trains nothing."""
     batch: Count = 50
     """Captions a step."""
+    processes: Processes = 1
+    """GPUs or CPU processes that [share each step](clusters.md#several-gpus)."""
     batching: Literal["image", "length", "caption"] = "image"
     """An image with all its captions, captions of one length, or any captions."""
     mean_over: Literal["words", "captions"] = "words"
@@ -198,6 +203,8 @@ class Scst(Section):
     """Stop after this many epochs without a better validation CIDEr."""
     batch: Count = 10
     """Images a step."""
+    processes: Processes = 1
+    """As in `train`."""
     beam: Annotated[int, Field(ge=2, le=MAX_BEAM)] = 5
     """Captions an image."""
     temperature: Amount = 0

@@ -94,6 +94,8 @@ def before_a_run(plan: Plan, due: list[Job], elsewhere: bool, keep_going: bool) 
     may_take_gpu = any(RULES[rule].gpu for rule in rules) and device != "cpu" and not elsewhere
     if may_take_gpu and (device == "cuda" or gpus.listed_gpus()):
         checks.append(("gpu", partial(torch, device)))
+    if not elsewhere:
+        checks.append(("processes", partial(gpus_for_processes, due, device)))
 
     problems = []
     for finding in run(checks):
@@ -138,6 +140,19 @@ def torch(device: str, interpreter: str = sys.executable) -> list[Finding]:
         findings.append(Finding("gpu", "problem", "`device: cuda`, but there is none.", remedy))
     elif not found["gpus"]:
         findings.append(Finding("gpu", "ok", "none here."))
+    return findings
+
+
+def gpus_for_processes(due: list[Job], device: str) -> list[Finding]:
+    """On a machine with GPUs, each process of a run needs its own."""
+    shared = [job for job in due if job.options.get("processes", 1) > 1]
+    count = len(gpus.listed_gpus()) if shared and device != "cpu" else 0
+    findings = []
+    for job in shared:
+        if 0 < count < job.options["processes"]:
+            setting = f"models.{job.options['name']}.{job.rule}.processes"
+            detail = f"{setting} needs {job.options['processes']} GPUs, and there are {count} here."
+            findings.append(Finding("processes", "problem", detail, f"Set it to {count}."))
     return findings
 
 

@@ -160,7 +160,7 @@ def train(catalog: Catalog, dataset: str, model: str) -> Job:
             "features": features.store(catalog, dataset, str(settings.extractor)),
             "vectors": word_vectors(settings),
         },
-        options={"name": model},
+        options={"name": model, "processes": settings.train.processes},
         after=_same_features(catalog, dataset, settings),
     )
     _read_given_model(catalog, job, settings)
@@ -170,18 +170,19 @@ def train(catalog: Catalog, dataset: str, model: str) -> Job:
 
 def scst(catalog: Catalog, dataset: str, model: str) -> Job:
     origin = train(catalog, dataset, model)
+    settings = catalog.model(model, dataset).scst
     return Job(
         "scst",
         "train.scst",
         origin.wildcards,
-        settings={"settings": catalog.model(model, dataset).scst},
+        settings={"settings": settings},
         inputs={
             "tokens": origin.inputs["tokens"],
             "features": origin.inputs["features"],
             "origin": origin,
         },
         files={"network.source": origin.files.get("network.source", [])},
-        options=origin.options,
+        options=origin.options | {"processes": settings.processes},
     )
 
 

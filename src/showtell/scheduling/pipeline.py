@@ -12,6 +12,7 @@ from typing import Any
 
 import snakemake.logging
 
+from showtell.cache.calls import Call
 from showtell.cache.forcing import end_forcing, start_forcing
 from showtell.cache.jobs import Job
 from showtell.cache.paths import output
@@ -21,7 +22,7 @@ from showtell.io.files import LAUNCHER
 from showtell.io.locks import lock_folder
 from showtell.io.progress import start_logging
 from showtell.planning import checks
-from showtell.planning.plan import Plan
+from showtell.planning.plan import TRAINING, Plan
 from showtell.planning.rehearsal import estimate_full_runs
 from showtell.scheduling import patches, stamps
 from showtell.scheduling.command_line import ForcedJobs, is_ours, settings_layers
@@ -98,6 +99,17 @@ class Pipeline:
             call.write(rule, out)
         python = "python" if self._in_conda else sys.executable
         return shlex.join([python, "-P", LAUNCHER])
+
+    def processes(self, rule: str, wildcards: Any) -> int:
+        """How many a job runs. Each needs its own threads, memory and GPU."""
+        if rule not in TRAINING:
+            return 1
+        with suppress(ShowtellError):  # planning tells what is wrong
+            if self.workflow.is_main_process:
+                return self.plan.job(rule, dict(wildcards)).options["processes"]
+            # Slurm's executor asks again inside the job, which has been planned already.
+            return Call.read(rule, output(rule, **wildcards)).arguments.get("processes", 1)
+        return 1
 
     def _may_retry(self, job: Any) -> bool:
         if not self.workflow.is_main_process:

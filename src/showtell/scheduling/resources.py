@@ -36,8 +36,11 @@ class Resources:
             return 0
         return len(listed_gpus())
 
-    def gpus(self, rule: str) -> int:
-        return 1 if RULES[rule].gpu and self._catalog.top.device != "cpu" else 0
+    def gpus(self, rule: str, processes: int = 1) -> int:
+        if not RULES[rule].gpu or self._catalog.top.device == "cpu":
+            return 0
+        # If this machine has too few, the checks before the run say so.
+        return min(processes, self._local_gpus or processes)
 
     def register_gpus(self) -> None:
         """Snakemake then holds a job back until a GPU is free, and gives its cores to others."""
@@ -57,8 +60,8 @@ class Resources:
         cores = self._workflow.resource_settings.cores or 1
         return math.ceil(wanted * max(1, cores / usable_cpus()))
 
-    def many_threads(self) -> int:
-        return self.threads(4 if self._local_gpus else 8)
+    def many_threads(self, processes: int = 1) -> int:
+        return processes * self.threads(4 if self._local_gpus else 8)
 
     def images(self, wildcards: Any) -> float:
         """About how many a job handles."""

@@ -56,15 +56,19 @@ class JobsOf:
         return self._pipeline.resources.threads(1)
 
     def many_threads(self, wildcards: Wildcards) -> int:
-        return self._pipeline.resources.many_threads()
+        return self._pipeline.resources.many_threads(self._processes(wildcards))
 
     def gpus(self, wildcards: Wildcards) -> int:
-        return self._pipeline.resources.gpus(self._rule)
+        return self._pipeline.resources.gpus(self._rule, self._processes(wildcards))
+
+    def _processes(self, wildcards: Wildcards) -> int:
+        return self._pipeline.processes(self._rule, wildcards)
 
     def megabytes(self, base: int, per_1000_images: float = 0) -> Callable[[Wildcards], int]:
         def megabytes(wildcards: Wildcards) -> int:
             resources = self._pipeline.resources
             need = base + per_1000_images * resources.images(wildcards) / 1000
+            need *= self._processes(wildcards)
             return round(need * resources.retries.memory[output(self._rule, **wildcards)])
 
         return megabytes

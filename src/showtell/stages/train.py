@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,25 @@ def xe(
     device: str,
     save_seconds: float,
     out: Path,
+    processes: int = 1,
 ) -> None:
+    run = _xe_run(dataset, name, settings, tokens, features, vectors, out)
+    trained = train_once(work, run, device, save_seconds, processes)
+    # The same run may have been saved under other names for its extractor or origin.
+    trained.card = run.card.model_copy(update=trained.card.only("vector_width"))
+    trained.trained_on = run.trained_on
+    trained.save(out)
+
+
+def _xe_run(
+    dataset: str,
+    name: str,
+    settings: Model,
+    tokens: Path,
+    features: Path,
+    vectors: Path | None,
+    out: Path,
+) -> Run:
     store = Store(features)
     corpus = _corpus(tokens, store)
     classes = [load_class(settings.source)] if settings.source else []
@@ -130,13 +149,17 @@ def xe(
         phase = phases.cross_entropy(for_training(net, claimed), folder.card, corpus, store)
         return net, phase, folder
 
-    unread = unread_by_model(settings, network, store.extractor.is_grid)
-    run = Run(saved("runs", dataset, "xe"), name, inputs, begin, bool(origin), unread)
-    trained = train_once(work, run, device, save_seconds)
-    # The same run may have been saved under other names for its extractor or origin.
-    trained.card = card.model_copy(update=trained.card.only("vector_width"))
-    trained.trained_on = trained_on
-    trained.save(out)
+    return Run(
+        parent=saved("runs", dataset, "xe"),
+        name=name,
+        inputs=inputs,
+        begin=begin,
+        again=partial(_xe_run, dataset, name, settings, tokens, features, vectors, out),
+        card=card,
+        trained_on=trained_on,
+        fine_tuning=bool(origin),
+        unread=unread_by_model(settings, network, store.extractor.is_grid),
+    )
 
 
 @torch.no_grad()
@@ -162,7 +185,24 @@ def scst(
     save_seconds: float,
     out: Path,
     networks: Sequence[str] = (),
+    processes: int = 1,
 ) -> None:
+    run = _scst_run(dataset, name, settings, origin, tokens, features, networks)
+    trained = train_once(work, run, device, save_seconds, processes)
+    trained.card = run.card
+    trained.trained_on = run.trained_on
+    trained.save(out)
+
+
+def _scst_run(
+    dataset: str,
+    name: str,
+    settings: Scst,
+    origin: Path,
+    tokens: Path,
+    features: Path,
+    networks: Sequence[str],
+) -> Run:
     store = Store(features)
     corpus = _corpus(tokens, store)
     folder = ModelFolder.open(origin, [*map(load_class, networks)])
@@ -182,8 +222,13 @@ def scst(
         torch.manual_seed(card.settings.seed)
         return net, phases.self_critical(net, card, corpus, store), folder
 
-    run = Run(saved("runs", dataset, "scst"), name, inputs, begin, bool(card.settings.init_from))
-    trained = train_once(work, run, device, save_seconds)
-    trained.card = card
-    trained.trained_on = folder.trained_on
-    trained.save(out)
+    return Run(
+        parent=saved("runs", dataset, "scst"),
+        name=name,
+        inputs=inputs,
+        begin=begin,
+        again=partial(_scst_run, dataset, name, settings, origin, tokens, features, networks),
+        card=card,
+        trained_on=folder.trained_on,
+        fine_tuning=bool(card.settings.init_from),
+    )

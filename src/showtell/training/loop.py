@@ -21,9 +21,10 @@ from showtell.hardware.kernels import for_inference, mixed_precision
 from showtell.io.progress import Progress
 from showtell.io.streams import prefetched
 from showtell.nets.protocol import Trainable
+from showtell.training import team
 from showtell.training.batches import Batcher, Indices
 from showtell.training.events import Events
-from showtell.training.objectives import Batch
+from showtell.training.objectives import Batch, Outcome
 from showtell.training.state import read_state, write_state
 
 CHECK_STEPS = 50  # losses are read this seldom, since reading one stalls a GPU
@@ -53,6 +54,7 @@ class Phase:
     patience: int | None
     precision: str
     average: float
+    mean_over: str = "words"  # what the loss is a mean over: a field of `Share`
     clip: float | None = None
     drop_rows: float = 0
     starts_trained: bool = False  # then the weights that it starts from are the ones to beat
@@ -70,7 +72,21 @@ class Position:
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
+class _Forward(nn.Module):
+    """A whole forward pass as one module, since an objective may call the network many times."""
+
+    def __init__(self, net: Trainable, objective: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+        self.objective = objective
+
+    def forward(self, batch: Batch) -> Outcome:
+        return self.objective(self.net.train(), batch)
+
+
 class Trainer:
+    """In a run of several processes each has one, and all keep the same weights and position."""
+
     def __init__(
         self,
         net: Trainable,
@@ -87,6 +103,7 @@ class Trainer:
         self.shown_name = "reward" if phase.stage == "scst" else "loss"
         self.device = next(net.parameters()).device
         self.averaged = copy.deepcopy(net) if phase.average else net
+        self.forward = team.averaging_gradients(_Forward(net, phase.objective))
         self.best: dict[str, Tensor] = {}
         self.at = Position()
         self.unread: list[Tensor] = []  # [loss, shown] of the latest steps
@@ -121,7 +138,8 @@ class Trainer:
                 if self.at.step % CHECK_STEPS == 0:
                     self._read_losses()
                     self._check_reward()
-                if self.told_to_stop or time.monotonic() - self.saved > self.save_seconds:
+                is_due = time.monotonic() - self.saved > self.save_seconds
+                if team.any_says(is_due or self.told_to_stop):
                     self._save()
             self._read_losses()
             self.at.epoch += 1
@@ -140,10 +158,14 @@ class Trainer:
         self.at.step += 1
         for group in phase.optimizer.param_groups:
             group["lr"] = phase.rate(self.at.step)
+        if team.size() > 1:
+            team.seed_step(phase.batcher.seed, self.at.step)
         if phase.drop_rows:
             batch = batch._replace(images=batch.images.drop_rows(phase.drop_rows))
         with mixed_precision(self.device, phase.precision):
-            loss, shown = phase.objective(self.net.train(), batch)
+            loss, shown = self.forward(batch)
+        if team.size() > 1:
+            loss, shown = self._as_part_of_the_step(loss, shown, batch)
         loss.backward()
         if phase.clip:
             nn.utils.clip_grad_norm_(self.net.parameters(), phase.clip, foreach=True)
@@ -152,6 +174,16 @@ class Trainer:
         if phase.average:
             self._update_average()
         self.unread.append(torch.stack([loss.detach(), shown.to(loss, non_blocking=True)]))
+
+    def _as_part_of_the_step(self, loss: Tensor, shown: Tensor, batch: Batch) -> Outcome:
+        """Weigh a process's means by its share, so that the gradient is the whole step's."""
+        share = batch.share
+        for mean in self.phase.objective.buffers():  # hard attention's baseline
+            team.add_up(mean.mul_(share.captions))
+        # Gradients are averaged over the processes, and the figures are added up.
+        loss_weight = team.size() * getattr(share, self.phase.mean_over)
+        shown_weight = share.images if self.phase.stage == "scst" else share.words
+        return Outcome(loss * loss_weight, shown * shown_weight)
 
     def _update_average(self) -> None:
         # torch's AveragedModel has a fixed decay. Ours starts low, to forget the first weights.
@@ -162,7 +194,7 @@ class Trainer:
             kept.copy_(new.detach())  # a user's network may keep running statistics
 
     def _read_losses(self) -> None:
-        values = torch.stack(self.unread).tolist() if self.unread else []
+        values = team.add_up(torch.stack(self.unread)).tolist() if self.unread else []
         steps = dict(enumerate(values, self.at.step - len(values) + 1))
         if self.events:
             figures = {
@@ -230,10 +262,11 @@ class Trainer:
             "best": self.best,
             "random": {"cpu": torch.get_rng_state(), "cuda": cuda},
         }
-        write_state(self.state_file, state)
-        note_saved_work()
+        if team.leads():
+            write_state(self.state_file, state)
+            note_saved_work()
         self.saved = time.monotonic()
-        if self.told_to_stop:
+        if team.any_says(self.told_to_stop):
             raise Stopped(f"told to stop; step {self.at.step} is saved, and a rerun goes on.")
 
     def _restore(self, state: dict[str, Any]) -> None:

@@ -18,10 +18,19 @@ from showtell.search.sampling import Sampler
 SCST_SCALE = 20  # the authors divide log p by their search's 20 steps
 
 
+class Share(NamedTuple):
+    """The fraction of a whole step that one process has."""
+
+    images: float = 1
+    captions: float = 1
+    words: float = 1
+
+
 class Batch(NamedTuple):
     names: list[str]
     images: Images
     captions: Captions | None
+    share: Share = Share()
 
 
 class Outcome(NamedTuple):
@@ -159,5 +168,8 @@ class SelfCritical(nn.Module):
         weights = torch.from_numpy(advantage).to(device, non_blocking=True)
         loss = (weights * losses).sum() / (len(beams) * SCST_SCALE)
         if weight := self.settings.cross_entropy:
+            # The trainer weighs each process by its images, but this term is a mean over words.
+            if batch.share.images:
+                weight *= batch.share.words / batch.share.images
             loss = loss + weight * CrossEntropy(Train())(net, batch).loss
         return Outcome(loss, torch.tensor(mean))

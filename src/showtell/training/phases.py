@@ -16,9 +16,10 @@ from showtell.model_folder.folder import Card
 from showtell.nets.protocol import Captions, Images, Trainable, check_steps
 from showtell.search.beam import Hypothesis, beam_search
 from showtell.search.sizing import Shape, images_at_once
+from showtell.training import team
 from showtell.training.batches import Batcher, Corpus, Indices
 from showtell.training.loop import Phase
-from showtell.training.objectives import Batch, CrossEntropy, HardAttention, SelfCritical
+from showtell.training.objectives import Batch, CrossEntropy, HardAttention, SelfCritical, Share
 from showtell.training.schedule import learning_rate, make_optimizer, needs_total
 from showtell.vision.store import Store
 
@@ -47,6 +48,7 @@ def cross_entropy(net: Trainable, card: Card, corpus: Corpus, store: Store) -> P
         patience=settings.patience,
         precision=settings.precision,
         average=settings.average,
+        mean_over=settings.mean_over,
         clip=settings.clip,
         drop_rows=settings.drop_rows,
         starts_trained=bool(card.settings.init_from),
@@ -73,6 +75,7 @@ def self_critical(net: Trainable, card: Card, corpus: Corpus, store: Store) -> P
         patience=settings.patience,
         precision=settings.precision,
         average=settings.average,
+        mean_over="images",
         starts_trained=True,
         needs_total=needs_total(descent),
     )
@@ -86,16 +89,27 @@ def _images(net: Trainable, store: Store, names: list[str]) -> Images:
 def _loader(
     net: Trainable, corpus: Corpus, store: Store, copies: int
 ) -> Callable[[Indices], Batch]:
-    """Reads a step's features from disk, with each of its captions `copies` times."""
+    """Reads this process's part of a step from disk, with each caption `copies` times."""
     _present(corpus.images, store, "train")
 
-    def load(indices: Indices) -> Batch:
+    def load(step: Indices) -> Batch:
+        indices = list(team.my_part(step))
+        share = Share(*(_counts(corpus, indices) / _counts(corpus, step)).tolist())
+        # A process with no part must still join the backward pass. Its share is 0.
+        indices = indices or step[:1]
         names = [corpus.images[image] for image, _ in indices]
         images = _images(net, store, names)
         ids = [[corpus.captions[image][n] for n in numbers] * copies for image, numbers in indices]
-        return Batch(names, images, Captions.pad(ids).to(images.mask.device) if copies else None)
+        captions = Captions.pad(ids).to(images.mask.device) if copies else None
+        return Batch(names, images, captions, share)
 
     return load
+
+
+def _counts(corpus: Corpus, indices: Indices) -> np.ndarray:
+    """Of images, captions and words."""
+    lengths = [len(corpus.captions[image][n]) for image, numbers in indices for n in numbers]
+    return np.array([len(indices), len(lengths), sum(lengths)])
 
 
 def _present(names: list[str], store: Store, split: str) -> list[str]:
@@ -129,12 +143,13 @@ def _validator(
         )
 
     def validate(net: Trainable) -> tuple[dict[str, float], dict[str, str]]:
-        captions = []
+        written = []
         device = next(net.parameters()).device
         size = images_at_once(device, [shape], settings.beam, steps)
-        for images in prefetched(partial(_images, net, store), batched(names, size)):
+        for images in prefetched(partial(_images, net, store), batched(team.my_part(names), size)):
             found = halving.run(partial(search, net, images), len(images.mask), size)
-            captions += [vocabulary.decode(i for i in best.ids if i != EOS) for (best,) in found]
+            written += [[i for i in best.ids if i != EOS] for (best,) in found]
+        captions = [vocabulary.decode(ids) for ids in team.joined(written, len(names), steps)]
         pairs = list(zip(captions, references, strict=True))
         scores = {"cider": sum(cider.scores([c], refs)[0] for c, refs in pairs) / len(pairs)}
         if with_bleu:

@@ -2,22 +2,28 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from showtell.cache.attempts import note_saved_work
 from showtell.cache.paths import EVENTS
 from showtell.cache.work import Work
 from showtell.errors import ShowtellError, some
-from showtell.hardware.devices import claim_device
+from showtell.hardware.devices import claim_device, claim_devices
 from showtell.io import migrations
 from showtell.io.files import DRAFTS, digest, publish, read_json, remove, write_json
 from showtell.io.locks import locked
-from showtell.model_folder.folder import ModelFolder
+from showtell.io.progress import Progress
+from showtell.model_folder.folder import Card, ModelFolder
+from showtell.model_folder.trained_on import TrainedOn
 from showtell.model_folder.weights import serialize
 from showtell.nets.protocol import Trainable
+from showtell.training import team
 from showtell.training.events import Events
 from showtell.training.loop import Diverged, Phase, Trainer
 
@@ -35,6 +41,9 @@ class Run:
     name: str  # of the model
     inputs: dict[str, Any]  # all that the result depends on
     begin: Callable[[torch.device], tuple[Trainable, Phase, ModelFolder]]
+    again: Callable[[], "Run"]  # makes it in another process, to which `begin` cannot be sent
+    card: Card  # as the settings have it today
+    trained_on: TrainedOn
     fine_tuning: bool
     unread: Collection[str] = ()  # dotted keys of `inputs` that have no effect
 
@@ -43,47 +52,121 @@ class Run:
         return self.parent / digest(self.inputs)
 
 
-def train_once(work: Work, run: Run, device: str, save_seconds: float) -> ModelFolder:
+@dataclass
+class _Attempt:
+    """One job's go at a run. A forced one sees no file from before."""
+
+    folder: Path
+    forced: float
+    save_seconds: float
+
+    @property
+    def state(self) -> Path:
+        return self._file("state", "pt")
+
+    @property
+    def diverged(self) -> Path:
+        return self._file("diverged", "json")
+
+    def _file(self, name: str, ending: str) -> Path:
+        tag = f"-{self.forced}" if self.forced else ""
+        return self.folder / f"{name}{tag}.{ending}"
+
+
+def train_once(
+    work: Work, run: Run, device: str, save_seconds: float, processes: int = 1
+) -> ModelFolder:
     """The model that a run gives: found finished, resumed, or trained from the start."""
     folder = work.use(run.folder)
     model = folder / "model"
-    tag = f"-{work.forced}" if work.forced else ""  # a forced run sees nothing from before
-    state = folder / f"state{tag}.pt"
-    diverged = folder / f"diverged{tag}.json"
-    with locked(folder), claim_device(device) as claimed:
+    attempt = _Attempt(folder, work.forced, save_seconds)
+    with locked(folder):
         if not work.forced:
             migrations.adopt_run(folder, run.inputs, run.unread)
             if model.exists() and _is_whole(model):
                 log.info("%s is this very run, finished; force the rule to train again", folder)
                 return ModelFolder.open(model)
-        if diverged.exists():
+        if (diverged := attempt.diverged).exists():
             raise ShowtellError(f"{read_json(diverged)} To try again as it is, delete {diverged}.")
         log.info("%s: training in %s", run.name, folder)
         write_json(folder / "inputs.json", run.inputs, indent=1)
-        net, phase, untrained = run.begin(claimed)
-        if not (state.exists() or work.forced or _extends_another(folder, phase, state)):
+        if processes == 1:
+            with claim_device(device) as claimed:
+                _train(run, attempt, claimed)
+        else:
+            with claim_devices(device, processes) as devices:
+                _train_in_processes(run, attempt, devices)
+        return ModelFolder.open(model)
+
+
+def _train(run: Run, attempt: _Attempt, device: torch.device) -> None:
+    """Leave the trained model in the run's folder. Each process of a run calls this."""
+    folder = attempt.folder
+    state = attempt.state
+    net, phase, untrained = run.begin(device)
+    events = None
+    if team.leads():
+        if not (state.exists() or attempt.forced or _extends_another(folder, phase, state)):
             _say_what_changed(run)
         (folder / f"for-{run.name}").touch()
         dataset = run.parent.parent.name
         events = Events(EVENTS / f"{dataset}_{run.name}" / f"{phase.stage}-{folder.name[:8]}")
-        trainer = Trainer(net, phase, state, save_seconds, events)
-        try:
-            trainer.run()
-        except Diverged as error:
-            kept = "No epoch had finished."
+    team.wait_for_all()  # the state may just have been taken over
+    trainer = Trainer(net, phase, state, attempt.save_seconds, events)
+    try:
+        trainer.run()
+    except Diverged as error:
+        kept = "No epoch had finished."
+        if trainer.best:
+            kept = f"The best weights so far are the model folder {folder / 'best'}."
+        message = f"training stopped: {error}. {kept} Lower {SECTIONS[phase.stage]}.rate."
+        if team.leads():
             if trainer.best:
                 untrained.save(folder / "best", serialize(trainer.best))
-                kept = f"The best weights so far are the model folder {folder / 'best'}."
-            message = f"training stopped: {error}. {kept} Lower {SECTIONS[phase.stage]}.rate."
-            write_json(diverged, message)
-            raise ShowtellError(message) from None
-        untrained.history = [*untrained.history, *trainer.at.history]
-        untrained.save(model, serialize(trainer.best))
-        if not phase.needs_total:
-            publish(state, folder / FINISHED)
-        for path in [*folder.glob("state*.pt"), *folder.glob(DRAFTS)]:
-            remove(path)
-        return ModelFolder.open(model)
+            write_json(attempt.diverged, message)
+        team.wait_for_all()  # the first to fail ends the others
+        raise ShowtellError(message) from None
+    if not team.leads():
+        return
+    untrained.history = [*untrained.history, *trainer.at.history]
+    untrained.save(folder / "model", serialize(trainer.best))
+    if not phase.needs_total:
+        publish(state, folder / FINISHED)
+    for path in [*folder.glob("state*.pt"), *folder.glob(DRAFTS)]:
+        remove(path)
+
+
+def _train_in_processes(run: Run, attempt: _Attempt, devices: list[str]) -> None:
+    from showtell.training.workers import run_in_processes  # torch's launcher is slow to load
+
+    def last_saved() -> int | None:
+        with suppress(FileNotFoundError):
+            return attempt.state.stat().st_mtime_ns
+        return None
+
+    def watch() -> None:
+        if last_saved() != saved_before:
+            note_saved_work()
+
+    saved_before = last_saved()
+    log.info("%d processes share each step: %s", len(devices), ", ".join(devices))
+    work = partial(_train_as_worker, run.again, attempt)
+    steps, seconds = run_in_processes(work, devices, watch)
+    Progress.all_items += steps
+    Progress.all_seconds += seconds
+
+
+def _train_as_worker(
+    again: Callable[[], Run], attempt: _Attempt, device: torch.device
+) -> tuple[int, float]:
+    """Returns the steps that it took and their seconds, from which a rehearsal estimates."""
+    logging.disable()  # the job has given these warnings already
+    run = again()
+    logging.disable(logging.NOTSET)
+    if run.folder != attempt.folder:
+        raise ShowtellError(f"what {run.name} is trained on changed as it started. Run again.")
+    _train(run, attempt, device)
+    return Progress.all_items, Progress.all_seconds
 
 
 def _extends_another(folder: Path, phase: Phase, state: Path) -> bool:

@@ -135,9 +135,11 @@ def main() -> None:
         print_row(row, device)
     if device.type == "cpu":
         import commands
+        import processes
 
         for name, row in {
             "training beside a busy process": commands.beside_a_busy_process,
+            "M2 steps, two processes": processes.two_against_one,
             "caption, one photo": commands.first_caption,
             "planning after an edit, 80,000": commands.planning,
             "Flickr8k m2-small, photos to report": commands.whole_run,

@@ -8,6 +8,7 @@ from showtell.cache.jobs import Job
 from showtell.config.catalog import Catalog
 from showtell.config.layers import read_settings
 from showtell.errors import ShowtellError
+from showtell.hardware.machine import usable_cpus
 from showtell.planning import checks
 from showtell.planning.checks import Check, Finding
 from showtell.planning.plan import Plan
@@ -61,6 +62,7 @@ def _checks(plan: Plan, due: list[Job], targeted: bool, cluster: bool) -> list[C
     ]
     if not cluster:
         found.append(("processes", partial(checks.gpus_for_processes, due, device)))
+        found.append(("time", partial(checks.cpu_time, plan, due, usable_cpus())))
     downloads = dict(check for job in due for check in checks.downloads(job))
     return found + list(downloads.items())
 

@@ -27,6 +27,7 @@ from showtell.io.locks import try_lock
 from showtell.metrics.java import INSTALL, JavaError, java_version
 from showtell.metrics.spice import missing_jars
 from showtell.planning.disk import space_for
+from showtell.planning.duration import time_on_cpu
 from showtell.planning.plan import Plan
 from showtell.planning.rules import RULES
 from showtell.pretrained.hub import config_name
@@ -154,6 +155,15 @@ def gpus_for_processes(due: list[Job], device: str) -> list[Finding]:
             detail = f"{setting} needs {job.options['processes']} GPUs, and there are {count} here."
             findings.append(Finding("processes", "problem", detail, f"Set it to {count}."))
     return findings
+
+
+def cpu_time(plan: Plan, due: list[Job], cores: int) -> list[Finding]:
+    """How long these jobs will take, if that is many hours because they get no GPU."""
+    device = plan.catalog.top.device
+    estimate = time_on_cpu(plan.catalog, due, cores)
+    if not estimate or device == "cuda" or (device == "auto" and gpus.listed_gpus()):
+        return []
+    return [Finding("time", "ok", estimate)]
 
 
 def java() -> list[Finding]:

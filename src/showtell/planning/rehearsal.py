@@ -51,7 +51,7 @@ def estimate(jobs: list[Job], part: int, whole: int) -> str:
             steps, fewest, most = _full_training(job, scale)
             epoch = steps * loops / taken["items"]
             count = f"{fewest} to {most}" if fewest < most else most
-            training_lines.append(f"  {job.rule:16} {_time(epoch)} an epoch, for {count} epochs")
+            training_lines.append(f"  {job.rule:16} {in_words(epoch)} an epoch, for {count} epochs")
             least_training += start + fewest * epoch
             most_training += start + most * epoch
         elif "shard" in job.wildcards and job.rule != "generate":
@@ -61,14 +61,14 @@ def estimate(jobs: list[Job], part: int, whole: int) -> str:
         else:
             seconds[job.rule] += start + scale * loops
 
-    low = _time(sum(seconds.values()) + least_training)
-    high = _time(sum(seconds.values()) + most_training)
+    low = in_words(sum(seconds.values()) + least_training)
+    high = in_words(sum(seconds.values()) + most_training)
     total = low if low == high else f"{low} to {high}"
     lines = [
         f"On this hardware, all of them take about {total} of jobs and "
         f"{_gigabytes(jobs, scale):.1f} GB, beside the downloads."
     ]
-    lines += [f"  {rule:16} {_time(value)}" for rule, value in seconds.items() if value >= 60]
+    lines += [f"  {rule:16} {in_words(value)}" for rule, value in seconds.items() if value >= 60]
     lines += training_lines
     lines += [f"  {rule:16} not counted: its work was found done" for rule in sorted(unmeasured)]
     return "\n".join(lines)
@@ -97,5 +97,7 @@ def _gigabytes(jobs: list[Job], scale: float) -> float:
     return total / 1e9
 
 
-def _time(seconds: float) -> str:
+def in_words(seconds: float) -> str:
+    if seconds > 3 * 86400:
+        return f"{seconds / 86400:.1f} days"
     return f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{seconds / 60:.1f} minutes"

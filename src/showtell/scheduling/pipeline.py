@@ -18,6 +18,7 @@ from showtell.cache.jobs import Job
 from showtell.cache.paths import output
 from showtell.config.catalog import Catalog
 from showtell.errors import ShowtellError, exit_on_error
+from showtell.hardware.machine import usable_cpus
 from showtell.io.files import LAUNCHER
 from showtell.io.locks import lock_folder
 from showtell.io.progress import start_logging
@@ -144,6 +145,10 @@ class Pipeline:
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             with suppress(ValueError):  # a program may run Snakemake in a thread
                 signal.signal(signal.SIGINT, _interrupt)
+        if self.workflow.local_exec:
+            cores = min(self.workflow.resource_settings.cores or 1, usable_cpus())
+            for finding in checks.cpu_time(self.plan, due, cores):
+                log.info("%s", finding.detail)
         settings = self.workflow.execution_settings
         if not settings.no_hooks:
             elsewhere = self._in_conda or not self.workflow.local_exec

@@ -56,7 +56,7 @@ def earlier_captions_are_right(folder: Path, settings: ReadyMade) -> bool:
 
 
 class _Pipeline(ImageTextToTextPipeline):
-    def postprocess(self, outputs: Any, **how: Any) -> dict[str, Any]:  # type: ignore[override]
+    def postprocess(self, outputs: Any, **how: Any) -> dict[str, Any]:
         """Both the text and the tokens, since only those show whether it was cut off."""
         (text,) = super().postprocess(outputs, **how)
         (tokens,) = super().postprocess(outputs, return_type=ReturnType.TENSORS)

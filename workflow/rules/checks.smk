@@ -147,3 +147,34 @@ rule evidence:
     shell:
         "{params.showtell} stage evidence --out {output.read:q}"
         " --log {log:q} --threads {threads}"
+
+
+job = JobsOf(pipeline, "try_detector")
+
+
+rule try_detector:
+    """Check on a few training photos that a detector sees what their captions name."""
+    input:
+        photos=job.output_of("photos"),
+        captions=job.output_of("captions"),
+        weights=job.output_of("weights"),
+        stale=job.what_changed,
+    output:
+        passed=update("work/{dataset}/tried/{extractor}.json"),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/try_detector/{extractor}.log",
+    threads: job.many_threads
+    resources:
+        mem_mb=job.megabytes(8000),
+        runtime=job.minutes(60),
+        gpu=job.gpus,
+    priority: 3
+    conda:
+        job.detector_environment
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage try_detector --out {output.passed:q}"
+        " --log {log:q} --threads {threads}"

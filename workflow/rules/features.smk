@@ -71,6 +71,7 @@ rule extract_regions:
     input:
         photos=job.output_of("photos"),
         weights=job.output_of("weights"),
+        passed=job.output_of("try_detector"),
         stale=job.what_changed,
     output:
         receipt=update("work/{dataset}/regions/{extractor}/{shard}.json"),
@@ -103,6 +104,7 @@ rule detect:
         photos=job.output_of("photos"),
         captions=job.output_of("captions"),
         weights=job.output_of("weights"),
+        passed=job.output_of("try_detector"),
         stale=job.what_changed,
     output:
         detections=update("work/{dataset}/detections/{split}/{extractor}.h5"),

@@ -2,7 +2,8 @@
 # So never change a value. Add a new setting with the value that gives the earlier behaviour.
 
 Extractor: {backbone: null, detector: null, from_: [], weights: null, crop: null, grid: null,
-  summary: false, regions: null, precision: float32, python: null, downloads: {}, classes: null}
+  summary: false, regions: null, precision: float32, python: null, downloads: {}, classes: null,
+  try_first: true}
 Crop: {fit: centre, size: 224, resize: null}
 Regions: {short_side: 600, long_side: 1000, proposals: 300, overlap: 0.3, confidence: 0.2,
   least: 10, most: 100}

@@ -18,6 +18,7 @@ OUTPUTS = {
     "weights": "work/weights/{extractor}.json",
     "crop": "work/{dataset}/crops/{crop}/{shard}.json",
     "extract_grid": "work/{dataset}/grids/{extractor}/{shard}.json",
+    "try_detector": "work/{dataset}/tried/{extractor}.json",
     "extract_regions": "work/{dataset}/regions/{extractor}/{shard}.json",
     "detect": "work/{dataset}/detections/{split}/{extractor}.h5",
     "import_features": "work/{dataset}/imported/{extractor}.json",

@@ -197,6 +197,8 @@ class Extractor(Section):
     """Add the class or pooled token as a last row."""
     regions: Regions = Regions()
     """The bottom-up rule."""
+    try_first: bool = True
+    """Stop before the long work if the detector does not see what the training captions name."""
     precision: Precision = "float32"
     """Of a backbone's arithmetic. Stores are always float16."""
     python: str | None = None

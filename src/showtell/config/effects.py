@@ -60,7 +60,7 @@ def unread_by_extractor(extractor: Extractor) -> Unread:
     if not extractor.backbone:
         unread |= dict.fromkeys(["crop", "grid", "summary"], "it is for a `backbone:`")
     if not extractor.detector:
-        unread["regions"] = "it is for a `detector:`"
+        unread |= dict.fromkeys(["regions", "try_first"], "it is for a `detector:`")
     if extractor.imported:
         unread |= dict.fromkeys(["weights", "python"], "these features are only imported")
     if extractor.detector != "vg":

@@ -1,11 +1,13 @@
 """The jobs from photos to a feature store."""
 
+from contextlib import suppress
 from functools import cache
 
 from showtell.cache.jobs import Job, Source
 from showtell.config.catalog import Catalog
-from showtell.errors import some
+from showtell.errors import ShowtellError, some
 from showtell.io.download import contents
+from showtell.metrics.detector_fit import FEWEST_PHOTOS
 from showtell.planning import data
 from showtell.vision.identity import class_names_source, weights_source
 
@@ -25,7 +27,7 @@ def weights(catalog: Catalog, extractor: str) -> Job:
         "weights",
         "fetch.weights",
         {"extractor": extractor},
-        settings={"settings": settings.model_copy(update={"python": None})},
+        settings={"settings": settings.model_copy(update={"python": None, "try_first": True})},
         options={"interpreter": settings.python},
     )
     read_pretrained(job, f"extractor {extractor}", weights_source(settings), settings.python)
@@ -66,6 +68,33 @@ def extract_grid(catalog: Catalog, dataset: str, extractor: str, shard: str) -> 
 
 
 @cache
+def try_detector(catalog: Catalog, dataset: str, extractor: str) -> Job:
+    return Job(
+        "try_detector",
+        "extract.try_detector",
+        {"dataset": dataset, "extractor": extractor},
+        inputs={
+            "photos": data.photos(catalog, dataset),
+            "captions": data.captions(catalog, dataset),
+            "weights": weights(catalog, extractor),
+        },
+        options={"python": catalog.extractor(extractor).python},
+    )
+
+
+def _trial(catalog: Catalog, dataset: str, extractor: str) -> list[Job]:
+    """The job that tries a detector, unless the data set plainly has nothing to try it on."""
+    dataset = catalog.unfolded(dataset)
+    if not catalog.extractor(extractor).try_first or catalog.dataset(dataset).train_on:
+        return []
+    with suppress(ShowtellError):  # a set's problems are told by its own jobs
+        found = data.scan(catalog, dataset)
+        if not found.get("trainable", True) or data.size(catalog, dataset) < FEWEST_PHOTOS:
+            return []
+    return [try_detector(catalog, dataset, extractor)]
+
+
+@cache
 def extract_regions(catalog: Catalog, dataset: str, extractor: str, shard: str) -> Job:
     return Job(
         "extract_regions",
@@ -73,6 +102,7 @@ def extract_regions(catalog: Catalog, dataset: str, extractor: str, shard: str) 
         {"dataset": dataset, "extractor": extractor, "shard": shard},
         inputs={"photos": data.photos(catalog, dataset), "weights": weights(catalog, extractor)},
         options={"python": catalog.extractor(extractor).python},
+        after=_trial(catalog, dataset, extractor),
     )
 
 
@@ -88,6 +118,7 @@ def detect(catalog: Catalog, dataset: str, split: str, extractor: str) -> Job:
             "weights": weights(catalog, extractor),
         },
         options={"python": catalog.extractor(extractor).python},
+        after=_trial(catalog, dataset, extractor),
     )
 
 

@@ -28,6 +28,7 @@ RULES = {
     "weights": Rule(features.weights, network=True),
     "crop": Rule(features.crop),
     "extract_grid": Rule(features.extract_grid, gpu=True),
+    "try_detector": Rule(features.try_detector, gpu=True),
     "extract_regions": Rule(features.extract_regions, gpu=True),
     "detect": Rule(features.detect, gpu=True),
     "import_features": Rule(features.import_features),

@@ -118,6 +118,7 @@ def _parse(
         "copies": copies(digests),
         "whole": manifest.whole,
         "packed": manifest.packed,
+        "trainable": all(manifest.sizes().values()),
         "captioned": any(item.captions for item in manifest.items),
     }
     manifest.separate(dataset, digests)

@@ -5,6 +5,7 @@ job goes on, and ten new photos cost ten photos.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,10 +15,12 @@ from showtell.cache.keys import revised
 from showtell.cache.paths import output, saved
 from showtell.cache.work import Work
 from showtell.config.data import Crop
+from showtell.errors import ShowtellError, some
 from showtell.io import migrations
 from showtell.io.files import read_json, write_json
 from showtell.io.progress import Progress
 from showtell.io.streams import batched, prefetched
+from showtell.metrics.detector_fit import FIRST_PHOTOS, DetectorFit, classes_to_try
 from showtell.vision.identity import ExtractorId
 from showtell.vision.photos import crop_photo, in_shard, load_photo
 from showtell.vision.row_cache import RowCache
@@ -119,6 +122,55 @@ def grid(work: Work, dataset: str, crops: Path, weights: Path, device: str, out:
     write_json(out, _extract(work, dataset, weights, digests, lambda _, m: cache.take(m), device))
 
 
+def _detect(
+    work: Work, dataset: str, weights: Path, photos: Photos, device: str, threads: int
+) -> dict[str, Any]:
+    def inputs(detector: "Grid | Detector", missing: list[str]) -> Iterable[tuple[str, Rows]]:
+        return _prepared(detector.prepare, photos, missing, threads)
+
+    return _extract(work, dataset, weights, _digests(photos), inputs, device)
+
+
+def try_detector(
+    work: Work,
+    dataset: str,
+    extractor: str,
+    captions: Path,
+    photos: Path,
+    weights: Path,
+    device: str,
+    threads: int,
+    out: Path,
+) -> None:
+    """Refuse a detector that does not see what training captions name. Its rows are kept."""
+    listed = read_json(photos)
+    fit = DetectorFit(classes_to_try(weights))
+    named = fit.choose_photos(read_json(captions)["images"], listed)
+    if not fit.can_tell(list(named.values())):
+        log.info("%s is not tried: too few training captions name its classes", extractor)
+        write_json(out, {"photos": 0})
+        return
+    for count in (FIRST_PHOTOS, len(named)):
+        sample = {name: listed[name] for name in list(named)[:count]}
+        receipt = _detect(work, dataset, weights, sample, device, threads)
+        by_digest = dict(RowCache(Path(receipt["cache"])).take(receipt["digests"].values()))
+        rows = [by_digest[receipt["digests"][name]] for name in sample]
+        if fit.beats_chance([named[name] for name in sample], rows):
+            log.info("%s sees what the captions of %d photos name", extractor, count)
+            write_json(out, {"photos": count})
+            return
+    seen = Counter(found["classes"][0].decode() for found in rows)
+    said = Counter(name for names in named.values() for name in sorted(names))
+    raise ShowtellError(
+        f"extractors.{extractor}: on {len(named)} training photos of {dataset}, the classes "
+        "that it detects fit their captions no better than other photos' captions. "
+        f"It mostly sees {some(dict(seen.most_common(3)))}; "
+        f"the captions name {some(dict(said.most_common(3)))}.\n"
+        "Check its weights, and that the captions belong to these photos. "
+        f"To go on with it, set `extractors: {{{extractor}: {{try_first: false}}}}`."
+    )
+
+
 def regions(
     work: Work,
     dataset: str,
@@ -138,10 +190,7 @@ def regions(
         dataset = f"{dataset}.{split}"
         mine = {n: photo for n, photo in mine.items() if n in names}
 
-    def inputs(detector: "Grid | Detector", missing: list[str]) -> Iterable[tuple[str, Rows]]:
-        return _prepared(detector.prepare, mine, missing, threads)
-
-    receipt = _extract(work, dataset, weights, _digests(mine), inputs, device)
+    receipt = _detect(work, dataset, weights, mine, device, threads)
     if captions:
         _gather([receipt], out)
     else:

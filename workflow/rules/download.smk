@@ -173,6 +173,36 @@ rule checkpoint:
         " --log {log:q} --threads {threads}"
 
 
+job = JobsOf(pipeline, "unseen")
+
+
+rule unseen:
+    """If a detector was trained on COCO, fetch the list of the images that it never saw."""
+    input:
+        weights=job.output_of("weights"),
+        local_copy=job.files_in("val2017"),
+        stale=job.what_changed,
+    output:
+        receipt=update("work/{dataset}/unseen/{extractor}.json"),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/unseen/{extractor}.log",
+    threads: job.one_thread
+    resources:
+        mem_mb=job.megabytes(1000),
+    priority: 3
+    localrule: job.needs_network
+    retries: 0
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage unseen --out {output.receipt:q}"
+        " --log {log:q} --threads {threads}"
+
+
 job = JobsOf(pipeline, "spice_jars")
 
 

@@ -10,6 +10,7 @@ rule score:
         references=job.output_of("captions"),
         model=job.output_of("model"),
         evidence=job.output_of("evidence"),
+        unseen=job.output_of("unseen"),
         photos=job.output_of("photos"),  # for clipscore
         jars=job.output_of("spice_jars"),
         predictions=job.output_of("predictions"),
@@ -51,6 +52,7 @@ rule score_val:
         references=job.output_of("captions"),
         model=job.output_of("model"),
         evidence=job.output_of("evidence"),
+        unseen=job.output_of("unseen"),
         photos=job.output_of("photos"),  # for clipscore
         jars=job.output_of("spice_jars"),
         stale=job.what_changed,

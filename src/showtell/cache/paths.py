@@ -34,6 +34,7 @@ OUTPUTS = {
     "checkpoint": "work/checkpoints/{key}.json",
     "generate": "work/{dataset}/generated/{model}/{split}/{shard}.json",
     "outside": "work/{dataset}/outside/{model}/{split}.json",
+    "unseen": "work/{dataset}/unseen/{extractor}.json",
     "evidence": "work/{dataset}/evidence/{split}.json",
     "model": "models/{dataset}_{model}",
     # A report's details are not under work/, because users may delete that.

@@ -47,6 +47,10 @@ def table(report: dict[str, Any]) -> str:
         rows = [[domain, *scores.values()] for domain, scores in domains.items()]
         headings = ["domain", *next(iter(domains.values()))]
         parts += ["", tabulate(rows, headings, "plain", floatfmt=".3f", disable_numparse=[0])]
+    if unseen := report.get("unseen"):
+        scores = [f"{key} {value:.3f}" for key, value in unseen.items() if key != "images"]
+        heading = f"On the {unseen['images']} images that the detector never saw"
+        parts += ["", f"{heading}: {', '.join(scores) or 'nothing to score'}"]
     if groups := report.get("groups"):
         parts.append(f"The report and the page also score each of {len(groups)} groups.")
     return textwrap.indent("\n".join(parts), "  ")

@@ -11,6 +11,10 @@ from showtell.config.section import Amount, Count, Section, Several, Share
 from showtell.io.download import file_name
 
 SPLITS = ("train", "val", "test")
+VAL2017 = (
+    "http://images.cocodataset.org/annotations/annotations_trainval2017.zip"
+    "#annotations/captions_val2017.json"
+)
 
 
 class Download(Section):
@@ -95,6 +99,8 @@ class Dataset(Section):
     """For `clipscore`: a CLIP or SigLIP model, by its Hugging Face name or folder."""
     objects: Several[str] = []
     """For `chair`: COCO's instances files, or JSON that maps each image to its classes."""
+    val2017: str = VAL2017
+    """For `unseen`: a file or URL that lists the images which COCO-trained detectors never saw."""
     groups: str | None = None
     """For scores by class: a column of the caption files, or a file with `image` and `group`."""
     shards: Annotated[int, Field(ge=1, le=1000)] = 4

@@ -10,7 +10,7 @@ from showtell.cache.paths import labeller, rule_of
 from showtell.config.catalog import Catalog
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import photo_folders
-from showtell.datasets.published import find_published
+from showtell.datasets.published import LAYOUTS, find_published
 from showtell.errors import ShowtellError, some
 from showtell.io.download import contents
 from showtell.planning import sources
@@ -78,6 +78,17 @@ def photos(catalog: Catalog, dataset: str) -> Job:
 def has_photos(catalog: Catalog, dataset: str) -> bool:
     settings = catalog.dataset(dataset)
     return bool(downloads(catalog, dataset, "photos") or settings.images or settings.root)
+
+
+def is_coco(catalog: Catalog, dataset: str) -> bool:
+    """By its layout: as stated, or else as its caption files show."""
+    settings = catalog.dataset(dataset)
+    if settings.layout:
+        return settings.layout == "coco"
+    files = settings.captions
+    if not files and settings.root and (found := find_published(dataset, [settings.root])):
+        files = found.captions
+    return any(Path(file).name in layout.captions for file in files for layout in LAYOUTS["coco"])
 
 
 def language(catalog: Catalog, dataset: str) -> str:

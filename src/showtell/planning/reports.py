@@ -3,6 +3,7 @@
 import re
 from functools import cache, partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from showtell.cache.jobs import Job, Source
@@ -12,7 +13,10 @@ from showtell.config.comparison import spelled
 from showtell.config.metrics import METRICS, needing
 from showtell.datasets import groups
 from showtell.errors import ShowtellError, some
-from showtell.planning import captioning, data, models
+from showtell.io.download import is_url
+from showtell.io.files import check_size
+from showtell.planning import captioning, data, features, models
+from showtell.vision import coco_trained
 
 JAVA = Source("Java", "java", [False])
 SPICE = Source("Java or the jars of SPICE", "java", [True])
@@ -51,6 +55,35 @@ def evidence(catalog: Catalog, dataset: str, split: str) -> Job:
 
 
 @cache
+def unseen(catalog: Catalog, dataset: str, extractor: str) -> Job:
+    listing = catalog.dataset(dataset).val2017
+    job = Job(
+        "unseen",
+        "fetch.unseen",
+        {"dataset": dataset, "extractor": extractor},
+        settings={"val2017": listing},
+        inputs={"weights": features.weights(catalog, extractor)},
+    )
+    if not is_url(listing):
+        job.sources[f"{dataset}: val2017"] = Source(listing, "files", [[listing]])
+        job.files["val2017"] = [listing]
+        job.checks.append(partial(check_size, Path(listing).expanduser()))
+    return job
+
+
+def _unseen_by_detectors(catalog: Catalog, dataset: str, model: str) -> list[Job]:
+    """A job for each of a model's detectors that may have been trained on this data set."""
+    names = captioning.extractors(catalog, dataset, model)
+    home = captioning.training_dataset(catalog, dataset)
+    if constraints := catalog.model(model, home).decode.constraints:
+        names.append(constraints.detector)
+    suspects = [name for name in names if catalog.extractor(name).detector in coco_trained.KINDS]
+    if not (suspects and data.is_coco(catalog, dataset)):
+        return []
+    return [unseen(catalog, dataset, name) for name in dict.fromkeys(suspects)]
+
+
+@cache
 def score(catalog: Catalog, dataset: str, model: str, split: str = "test") -> Job:
     settings = catalog.dataset(dataset)
     metrics = settings.metrics
@@ -76,6 +109,7 @@ def score(catalog: Catalog, dataset: str, model: str, split: str = "test") -> Jo
         job.inputs["evidence"] = evidence(catalog, dataset, split)
     if needing("photos", metrics):
         job.inputs["photos"] = data.photos(catalog, dataset)
+    job.inputs["unseen"] = _unseen_by_detectors(catalog, dataset, model)
     job.inputs["decoded"] = decoded
     if split == "test":
         job.inputs["predictions"] = captioning.predictions(catalog, dataset, model)

@@ -48,6 +48,7 @@ RULES = {
     "decode": Rule(captioning.decode, gpu=True),
     "predictions": Rule(captioning.predictions),
     "spice_jars": Rule(reports.spice_jars, network=True),
+    "unseen": Rule(reports.unseen, network=True),
     "evidence": Rule(reports.evidence),
     "score": Rule(reports.score),
     "score_val": Rule(reports.score_val),

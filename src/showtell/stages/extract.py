@@ -36,11 +36,11 @@ log = logging.getLogger(__name__)
 
 
 def _prepared(
-    prepare: Callable[[Any], Rows], photos: Photos, digests: list[str], threads: int
+    prepare: Callable[[Any], Rows], photos: Photos, digests: list[str], threads: int, ahead: int = 8
 ) -> Iterator[tuple[str, Rows]]:
     paths = {photo[0]: photo[1] for photo in photos.values()}
     return prefetched(
-        lambda d: (d, prepare(load_photo(paths[d]))), digests, threads=threads, ahead=8
+        lambda d: (d, prepare(load_photo(paths[d]))), digests, threads=threads, ahead=ahead
     )
 
 
@@ -126,7 +126,8 @@ def _detect(
     work: Work, dataset: str, weights: Path, photos: Photos, device: str, threads: int
 ) -> dict[str, Any]:
     def inputs(detector: "Grid | Detector", missing: list[str]) -> Iterable[tuple[str, Rows]]:
-        return _prepared(detector.prepare, photos, missing, threads)
+        # The next batch loads while a GPU works on this one.
+        return _prepared(detector.prepare, photos, missing, threads, max(8, detector.batch))
 
     return _extract(work, dataset, weights, _digests(photos), inputs, device)
 

@@ -8,14 +8,15 @@ from showtell.cache.work import Work
 from showtell.config.data import Dataset, Download, Extractor
 from showtell.datasets.manifest import build_manifest
 from showtell.errors import ShowtellError, refuse
-from showtell.io.download import contents, download, unpack
+from showtell.io.download import contents, download, is_url, unpack
 from showtell.io.files import atomic, digest, file_digest, publish, read_json, write_json
 from showtell.io.progress import Progress
 from showtell.io.streams import prefetched
 from showtell.metrics.java import JavaError
 from showtell.metrics.spice import spice_jars
 from showtell.pretrained.locate import files_beside, locate, pin
-from showtell.vision.identity import identify
+from showtell.vision.coco_trained import is_coco_trained, read_image_ids
+from showtell.vision.identity import ExtractorId, identify
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +76,21 @@ def weights(extractor: str, settings: Extractor, interpreter: str | None, out: P
 
         try_backbone(identity)
     write_json(out, identity.model_dump(), indent=1)
+
+
+def unseen(dataset: str, val2017: str, weights: Path, out: Path) -> None:
+    """Scoring goes on without the list of images, and its report then says what is missing."""
+    if not is_coco_trained(ExtractorId(**read_json(weights)), weights):
+        write_json(out, {"coco_trained": False})
+        return
+    try:
+        path = locate(val2017) if is_url(val2017) else Path(val2017).expanduser()
+    except ShowtellError as error:
+        cause = f"{error} Set datasets.{dataset}.val2017 to a copy of captions_val2017.json."
+        log.warning("warning: %s", cause)
+        write_json(out, {"coco_trained": True, "ids": None, "cause": cause})
+        return
+    write_json(out, {"coco_trained": True, "ids": read_image_ids(path)})
 
 
 def word_vectors(source: str, out: Path) -> None:

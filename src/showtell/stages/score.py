@@ -16,9 +16,9 @@ from showtell.io.files import read_json, write_arrays, write_json
 from showtell.metrics.measurement import Evidence
 from showtell.metrics.scores import score
 from showtell.metrics.tokens import plain_tokens
+from showtell.metrics.unseen import note_unseen
 from showtell.model_folder.folder import ModelFolder
 from showtell.pretrained.locate import locate
-from showtell.vision.identity import PUBLISHED
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,7 @@ def run(
     training_captions: Path | None = None,
     evidence: Path | None = None,
     photos: Path | None = None,
+    unseen: Sequence[Path] = (),
     references_by: Sequence[str] = (),
     training_by: Sequence[str] = (),
 ) -> None:
@@ -83,7 +84,7 @@ def run(
     report["diagnostics"] |= _diagnostics(split, written, result, manifest)
     report["provenance"] |= result["facts"] | {"showtell": __version__} | _provenance(folder)
     report["warnings"] += result["warnings"]
-    report["warnings"] += _model_warnings(dataset, folder)
+    report["warnings"] += _model_warnings(folder)
     report["warnings"] += _caption_warnings(report["diagnostics"])
     _note_separation(report, manifest, result)
     if judge := checked.get("judge"):
@@ -99,6 +100,7 @@ def run(
         "groups": [checked.get("groups", {}).get(name) or "" for name in names],
     }
     report |= scores.by_part(**labels)
+    note_unseen(report, scores, [item["id"] for item in items], [*map(read_json, unseen)])
 
     for warning in report["warnings"]:
         log.warning("warning: %s", warning)
@@ -199,15 +201,9 @@ def _note_cut_off_labels(report: Json, manifests: set[Path]) -> None:
         report["warnings"].append(cut_off_warning(count))
 
 
-def _model_warnings(dataset: str, folder: ModelFolder | None) -> list[str]:
+def _model_warnings(folder: ModelFolder | None) -> list[str]:
     cards = [network.card for network in folder.networks()] if folder else []
     warnings = []
-    coco_trained = [PUBLISHED[kind] for kind in ("frcnn", "detectron2", "detr")]
-    if dataset == "coco" and any(card.extractor.weights in coco_trained for card in cards):
-        warnings.append(
-            "The detector was trained on COCO and has seen 4,407 of the 5,000 test images. The "
-            "published figures rest on Visual Genome features, and are not comparable."
-        )
     if any(card.settings.scst.epochs and not card.settings.scst.reward_end for card in cards):
         warnings.append(
             "The reward had no end token, as in the authors' code. Captions that break off can "

@@ -10,7 +10,7 @@ from support import ROOT
 from showtell.config.catalog import Catalog
 from showtell.config.layers import read_settings
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "workflow/README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [
     pytest.param(textwrap.dedent(text), id=page.name)
     for page in PAGES
@@ -37,6 +37,14 @@ def test_the_settings_reference_is_up_to_date():
     assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == expected, (
         "run docs/settings.py"
     )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_headings_that_exist(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text("utf-8")):
+        text = (page.parent / file if file else page).read_text("utf-8")
+        headings = re.findall(r"^#+ (.*)", text, re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -115,7 +115,7 @@ class CaptionLog:
         contents = self._file.read()
         self._can_append = contents.ends_in_line_end
         if contents.cut_off:
-            log.info("%s ends in an unfinished row, which goes: %s", self.path, contents.cut_off)
+            log.info("%s ends in an unfinished row, which goes: %r", self.path, contents.cut_off)
         for row in contents.rows:
             self._rows[row.image].append(row)
         # A last row with no stamp and no line end is a person's, or ours and broken off within

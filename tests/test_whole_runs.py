@@ -39,7 +39,6 @@ def serve_miniature_coco(data, server):
         )
         with zipfile.ZipFile(server.folder / f"{part}.zip", "a") as zipped:
             zipped.write(photo, f"{part}/{name}")
-        shutil.copy(photo, server.folder / f"{number}.jpg")
         sentences = [
             {"raw": a["caption"]} for a in source["annotations"] if a["image_id"] == image["id"]
         ]
@@ -61,6 +60,9 @@ def serve_miniature_coco(data, server):
         zipped.writestr(
             "trainval/karpathy_train_resnet101_faster_rcnn_genome.tsv.0", rows.getvalue()
         )
+    for number, image in enumerate(source["images"][-4:]):  # none that a model trains on
+        photo = data / "coco-mini/val2017" / image["file_name"]
+        shutil.copy(photo, server.folder / f"{number}.jpg")
     nocaps = {
         "images": [
             {

@@ -32,7 +32,9 @@ def paper_row(report: dict[str, Any]) -> PaperRow | None:
     if len(networks) > 1:
         caveats.append("This is an ensemble; the paper's row is one model.")
     if network["kind"] == "meshed" and dataset == "coco":
-        if extractor != "bottom-up":
+        if networks[0]["extractor"].get("settings", {}).get("detector") == "vg":
+            caveats.append("The paper reads Anderson's own features; these come from a port.")
+        elif extractor != "bottom-up":
             caveats.append(f"The paper reads Visual Genome features; this model reads {extractor}.")
         if not settings["scst"]["epochs"]:
             caveats.append("The paper's model had self-critical training; this one had none.")

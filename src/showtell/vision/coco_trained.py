@@ -6,7 +6,7 @@ from pathlib import Path
 
 from showtell.errors import ShowtellError
 from showtell.io.text import read_text
-from showtell.vision.identity import ExtractorId
+from showtell.vision.identity import PUBLISHED, ExtractorId
 
 # How the digests of the published files begin. The first two have that in their names.
 SHA256 = {"frcnn": "258fb6c6", "detr": "830f5e2eeaada8c8"}
@@ -20,6 +20,8 @@ def is_coco_trained(identity: ExtractorId, model: Path) -> bool:
     if kind in MD5:
         with identity.locate(model).open("rb") as file:
             return hashlib.file_digest(file, "md5").hexdigest().startswith(MD5[kind])
+    if identity.weights == PUBLISHED["detr"]:  # its repository also has them in an older format
+        return True
     return kind in SHA256 and str(identity.sha256).startswith(SHA256[kind])
 
 

@@ -10,6 +10,7 @@ dependencies:
   - platformdirs
   - pydantic>=2.11
   - pyyaml
+  - regex
   - safetensors
   - setuptools<81  # detectron2's model zoo imports pkg_resources
   - spacy  # for `showtell caption --must-say`

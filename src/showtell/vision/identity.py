@@ -112,7 +112,7 @@ def identify(name: str, settings: Extractor) -> ExtractorId:
         used["crop"] = (settings.crop or Crop(**preprocessing(path)["crop"])).model_dump()
     else:
         used = settings.only("detector", "regions")
-    pinned = dict(zip(("weights", "sha256", "commit"), pin(source), strict=True))
+    pinned: dict[str, Any] = dict(zip(("weights", "sha256", "commit"), pin(source), strict=True))
     if names := class_names_source(settings):
         return ExtractorId(name=name, settings=used, classes=_pin_names(name, names), **pinned)
     return ExtractorId(name=name, settings=used, preprocessing=_preprocessing_id(path), **pinned)

@@ -70,6 +70,7 @@ def coco(server, tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 def test_each_download_that_is_still_needed_is_tried(coco, server, doctor):
     assert (doctor("reports/coco_m2.json"), len(server.requests)) == ((0, {}), 5)
     server.refusals = [(503, {})]

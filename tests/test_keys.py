@@ -59,7 +59,7 @@ ENTRIES = {
         {"weights": "given", "extractor": "frcnn"},
         {"ensemble": ["m2", "m2-seed2"]},
     ],
-    "extractors": [{"base": "vgg19"}, {"base": "frcnn"}, {"from": "features.h5"}],
+    "extractors": [{"base": "vgg19"}, {"base": "frcnn"}, {"base": "vg"}, {"from": "features.h5"}],
     "compare": [{"dataset": "demo", "models": ["m2-small"]}],
 }
 SECTIONS = {"models": Model, "extractors": Extractor, "compare": Comparison}
@@ -187,15 +187,16 @@ def outcome(folder, settings):
 
 
 def test_the_edits_cover_every_setting_of_a_data_set():
-    assert {*EDITS, "judge"} == {key for key, _ in leaves(Dataset)}
+    assert {*EDITS, "judge", "val2017"} == {key for key, _ in leaves(Dataset)}
 
 
-def test_the_judge_is_in_its_reports_key():
-    def key(judge):
-        catalog = Catalog({"datasets": {"demo": {"metrics": "clipscore", "judge": judge}}})
-        return Plan(catalog).job("score", {"dataset": "demo", "model": "nearest"}).key
+@pytest.mark.parametrize("setting", ["judge", "val2017"])
+def test_a_setting_that_needs_weights_is_in_its_reports_key(setting):
+    def key(value):
+        catalog = Catalog({"datasets": {"coco": {"metrics": "clipscore", setting: value}}})
+        return Plan(catalog).job("score", {"dataset": "coco", "model": "m2-frcnn"}).key
 
-    assert key("some/model") != key("another/model")
+    assert key("some/thing") != key("another/thing")
 
 
 @pytest.mark.slow

@@ -188,6 +188,7 @@ def test_a_file_that_is_named_by_its_key_is_a_target(folder):
     assert folder.run("-n", tokens.relative_to(folder.path)).jobs() == {"tokens": 1}
 
 
+@pytest.mark.slow
 def test_a_second_live_run_is_refused(folder):
     with filelock.FileLock(folder / ".snakemake/showtell.lock"):
         assert "another run is working" in folder.run("reports/scenes_tiny/val.json", ok=False).err

@@ -122,6 +122,7 @@ def interrupted(run, interrupt):
     return failure.value, read_state(states()[0])["position"]["step"]
 
 
+@pytest.mark.slow
 def test_a_killed_process_ends_the_job_and_one_process_goes_on(logs, capfd):
     prepare()
     addresses = set()

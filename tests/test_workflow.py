@@ -119,6 +119,7 @@ rule clean_up:
     assert (build(), folder.snakemake(REPORT).jobs()) == ([], {})
 
 
+@pytest.mark.slow
 def test_a_users_rule_makes_a_folder_of_features(folder):
     Path("value.txt").write_text("1")
     Path("extract.py").write_text(
@@ -142,12 +143,14 @@ rule my_features:
             np.testing.assert_array_equal(store.read("scene-0000.jpg"), np.full((2, 3), value))
 
 
+@pytest.mark.slow
 def test_showtell_run_uses_the_folders_snakefile_and_tells_of_its_failures(folder):
     add_rules('\nrule broken:\n    output: "x.txt"\n    shell: "exit 3"\n')
     log = folder.run("x.txt", ok=False).err
     assert "Error in rule broken" in log and "exit 3" in log
 
 
+@pytest.mark.slow
 def test_it_works_as_a_module_beside_the_outer_workflows_settings(folder):
     shutil.rmtree("profiles")
     Path("Snakefile").write_text(MODULE.format(prefix=""))
@@ -197,6 +200,7 @@ def summary(folder):
     return {(row[2], row[4], row[5]) for row in rows}
 
 
+@pytest.mark.slow
 def test_the_summary_calls_changed_only_what_has_changed(folder):
     folder.snakemake("reports/scenes_tiny/predictions.json", "--forcerun", "predictions")
     build("page")
@@ -218,6 +222,7 @@ def test_the_report_shows_our_pages_and_tables(folder):
         assert Path(name).read_bytes() in shown, name
 
 
+@pytest.mark.slow
 def test_what_is_untracked_and_what_is_deleted(folder):
     Path("stray.txt").touch()
     result = folder.snakemake(PAGE, "--list-untracked")
@@ -262,6 +267,7 @@ def test_a_run_gives_a_line_for_each_job_and_the_time_and_memory_of_heavy_ones(f
     assert float(measured["s"]) > 0 and float(measured["max_rss"]) > 0
 
 
+@pytest.mark.slow
 def test_keep_going_builds_the_other_data_sets(folder):
     Path("bad.csv").write_text("nothing of use\n")
     good = {"base": "scenes"}
@@ -273,6 +279,7 @@ def test_keep_going_builds_the_other_data_sets(folder):
     assert Path("work/good/captions.json").exists() and not Path("work/bad").exists()
 
 
+@pytest.mark.slow
 def test_files_from_the_future_and_a_result_from_there_are_borne(folder):
     edit("captions.csv", "There is", "We see")
     later = time.time() + 3600
@@ -372,6 +379,7 @@ def test_a_snakemake_without_a_patched_name_is_refused():
     assert "has no FileBackupMixin.backup_output" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_run_of_two_processes_asks_for_their_gpus_on_one_node_and_trains(folder):
     folder.set(models={"tiny": {"train": {"processes": 2, "epochs": 1}}}, device="auto")
     model = "models/scenes_tiny"

@@ -21,7 +21,6 @@ models:
   paper-size:
     base: m2
     extractor: siglip-base
-    network: {scale_words: true}
     text: {captions_per_image: 2}
     train: {epochs: 1, batch: 40, beam: 1, schedule: cosine, warmup: 50, rate: 3.0e-4, clip: 1}
     scst: {epochs: 0}

@@ -106,7 +106,7 @@ models:
   # The Meshed-Memory Transformer
   m2:
     extractor: vg
-    network: {kind: meshed}
+    network: {kind: meshed, scale_words: true}
     train: {schedule: noam, rate: 1, warmup: 10000, beta2: 0.98}
     scst: {epochs: 100, steps: 20, precision: float32}
     decode: {steps: 20}

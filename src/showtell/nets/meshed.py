@@ -158,7 +158,8 @@ class DecoderLayer(nn.Module):
         """
         projected = self.project_words(y).view(len(y), 3, self.heads, -1)
         past.select(3, -1).copy_(projected[:, 1:])
-        attended = attend(projected[:, 0, :, None], *past.unbind(1))
+        key, value = past.unbind(1)
+        attended = attend(projected[:, 0, :, None], key, value)
         y = self.add_words(y, attended.reshape(y.shape))
         query = _by_image(cache.queries(y), cache)
         seen = attend(query, cache.keys, cache.values, bias).transpose(1, 2)

@@ -68,6 +68,7 @@ CHANGE_NO_RESULT = {
     "train.processes",  # these share the same steps
     "scst.processes",
     "python",  # which interpreter runs the same detector
+    "try_first",  # whether a detector is checked before it runs
     "downloads",  # where the same files come from
 }
 

@@ -2,27 +2,24 @@
 
 import filecmp
 import hashlib
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from showtell.cache.paths import labeller
 from showtell.config.data import SPLITS, Dataset
 from showtell.datasets import separation, together
 from showtell.datasets.captions import read_captions
 from showtell.datasets.columns import Request
-from showtell.datasets.names import Finder, clean_name, list_photos
+from showtell.datasets.matching import apply_split_lists, find_photo, name_after_photos
+from showtell.datasets.names import Finder, list_photos
+from showtell.datasets.predicted import cut_off_captions_of, cut_off_warning, name_predicted_images
 from showtell.datasets.published import NEVER_PUBLISHED, Sources, find_published, layouts
-from showtell.datasets.records import Entry, Record, Records
+from showtell.datasets.records import Entry, Records
 from showtell.datasets.separation import Image, copies_warning, cut_groups_warning, hashed_split
 from showtell.datasets.split_names import drop_other_splits, named_splits
 from showtell.errors import ShowtellError, refuse, some
-from showtell.io.files import read_json
-from showtell.io.text import read_text
 
 
 @dataclass(slots=True)
@@ -220,7 +217,7 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
         unnamed=len(unnamed),
         dealt=dealt,
         kept_together=kept_together,
-        cut_off=_cut_off(records, sources.captions),
+        cut_off=cut_off_captions_of(records, sources.captions),
     )
 
 
@@ -233,7 +230,7 @@ def _read(sources: Sources, settings: Dataset) -> tuple[Records, dict[str, str]]
         extra=together.wanted_headings(settings),
     )
     records = read_captions(sources.captions, request)
-    _name_predicted_images(records, sources.captions)
+    name_predicted_images(records, sources.captions)
     if settings.captions:  # the guesses about a built-in set are known to be right
         records.warnings[:0] = records.guesses
     # Without captions, nothing else would tell that a folder of photos cannot be read.
@@ -243,9 +240,9 @@ def _read(sources: Sources, settings: Dataset) -> tuple[Records, dict[str, str]]
     if not sources.captions:
         records.images = {photo: Entry() for photo in paths}
     elif settings.images:
-        _rename(records, paths)
+        name_after_photos(records, paths)
     if sources.splits and records.images:
-        _apply_lists(records, sources.splits, settings.encoding)
+        apply_split_lists(records, sources.splits, settings.encoding)
     drop_other_splits(records)
     return records, paths
 
@@ -256,45 +253,6 @@ def _check_ids(items: list[Item], problems: list[str]) -> None:
         owner = owners.setdefault(str(item.id), item.name)
         if owner != item.name:
             problems.append(f"{item.name} and {owner} have the same id, {item.id}")
-
-
-def _predicted_rows(files: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """Where caption files are our models' predictions, the details of each caption."""
-    for file in filter(labeller, files):
-        if (details := Path(file).expanduser().with_name("details") / "test.json").exists():
-            yield from read_json(details)["captions"]
-
-
-def _cut_off(records: Records, files: Sequence[str]) -> set[str]:
-    """Compared by their letters, since reading a caption may change its spaces and marks."""
-
-    def letters(text: str) -> str:
-        return "".join(filter(str.isalnum, unicodedata.normalize("NFC", text)))
-
-    unfinished = {letters(row["caption"]) for row in _predicted_rows(files) if not row["ended"]}
-    if not unfinished:
-        return set()
-    return {text for _, text, _ in records.captions if text and letters(text) in unfinished}
-
-
-def cut_off_warning(count: int) -> str:
-    return (
-        f"The model that wrote the data set's captions was cut off in {count} of them. Training "
-        "takes their words, but no ending from them. Give that model more `decode.steps`."
-    )
-
-
-def _name_predicted_images(records: Records, files: Sequence[str]) -> None:
-    """Where the captions are one of our models' predictions, call the images by their names.
-
-    Predictions hold ids, which may look like other photos' names. Their details hold both.
-    """
-    names = {str(row["id"]): row["name"] for row in _predicted_rows(files)}
-    if names:
-        records.images = {names.get(image, image): e for image, e in records.images.items()}
-        records.captions = [
-            Record(names.get(image, image), *rest) for image, *rest in records.captions
-        ]
 
 
 def _unstated_splits(
@@ -340,7 +298,7 @@ def locate_photos(manifest: Manifest, settings: Dataset, downloaded: Sequence[st
     paths = {} if settings.images else list_photos(photo_folders(settings, downloaded))
     finder = Finder(paths)
     for item in manifest.items if paths else ():
-        found = _find(finder, item.name, manifest.records.images[item.name])
+        found = find_photo(finder, item.name, manifest.records.images[item.name])
         found = found or finder.find(Path(item.name).name)
         if any(not filecmp.cmp(paths[found[0]], paths[other]) for other in found[1:]):
             manifest.records.problems.append(
@@ -349,62 +307,3 @@ def locate_photos(manifest: Manifest, settings: Dataset, downloaded: Sequence[st
             )
         elif found:
             manifest.paths[item.name] = paths[found[0]]
-
-
-def _find(finder: Finder, name: str, entry: Entry) -> list[str]:
-    return (finder.find(entry.photo) if entry.photo else []) or finder.find(name)
-
-
-def _ambiguous(name: str, found: list[str]) -> str:
-    return f"'{name}' could be {some(found, 4)}; give its whole name, with its folder"
-
-
-def _rename(records: Records, paths: dict[str, str]) -> None:
-    """Call each image by its photo's name. One without a photo keeps the name it was given."""
-    finder = Finder(paths)
-    given = records.images
-    names: dict[str, str] = {}
-    folders: dict[str, str] = {}
-    records.images = {}
-    for name, entry in given.items():
-        found = _find(finder, name, entry)
-        if len(found) > 1:
-            records.problems.append(_ambiguous(name, found))
-        photo = found[0] if len(found) == 1 else name
-        if "/" in name and folders.setdefault(photo, name).casefold() != name.casefold():
-            records.problems.append(f"'{name}' and '{folders[photo]}' both match only {photo}")
-        names[name] = records.image(photo, f"'{name}'", entry.id, entry.split)
-        merged = records.images[photo]
-        for heading, values in entry.extra.items():
-            merged.add_extra(heading, values)
-        records.images[photo] = replace(
-            entry,
-            id=merged.id,
-            split=merged.split,
-            files=merged.files + entry.files,
-            extra=merged.extra,
-        )
-    records.captions = [Record(names[image], *rest) for image, *rest in records.captions]
-
-
-def _apply_lists(records: Records, lists: dict[str, str], encoding: str | None) -> None:
-    finder = Finder(records.images)
-    by_id = {str(entry.id): [name] for name, entry in records.images.items()}
-    for split, path in lists.items():
-        listed = 0
-        text = read_text(Path(path).expanduser(), encoding, records.warnings.append)
-        for number, line in enumerate(text.splitlines(), 1):
-            place = f"{path}, line {number}"
-            name = clean_name(line.strip('", \t;'))
-            if not name or name.startswith("#"):
-                continue
-            found = sorted({*finder.find(name), *by_id.get(name, [])})
-            if len(found) == 1:
-                records.image(found[0], place, split=split)
-                listed += 1
-            elif found:
-                records.problems.append(f"{place}: {_ambiguous(name, found)}")
-            elif number > 1 or re.search(r"[.\d]", name):  # else a heading
-                records.problems.append(f"{place}: '{name}' is not among the captioned images")
-        if not listed:
-            records.problems.append(f"{path}: the {split} split is empty")

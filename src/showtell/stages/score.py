@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from showtell import __version__
-from showtell.datasets.manifest import cut_off_warning
 from showtell.datasets.objects import Objects
+from showtell.datasets.predicted import cut_off_warning
 from showtell.datasets.separation import copies_warning, cut_groups_warning
 from showtell.decoding.results import scored_places
 from showtell.errors import ShowtellError, refuse, some

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support import ROOT, Workspace, fake_program, need, unpack_release
+from support import ROOT, TINY, Workspace, fake_program, need, unpack_release
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 SLURM_CONF = """\
@@ -117,12 +117,13 @@ def jobs_in(folder):
     ]
 
 
-def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, tmp_path):
+def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, backbone, tmp_path):
     folder = Workspace(tmp_path / "slurm")
     folder.command("init", ".")
     folder.set(
         datasets={"demo": {"scenes": 40, "metrics": ["cider"]}},
-        models={"m2-small": {"train": {"epochs": 20}, "scst": {"epochs": 1}}},
+        extractors={"tiny": {"backbone": str(backbone), "grid": 3}},
+        models={"m2-small": TINY | {"train": {"epochs": 30, "rate": 0.01}, "scst": {"epochs": 1}}},
     )
     report = "reports/demo_m2-small.json"
     folder.command("fetch", report)

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import socket
+import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from support import Workspace, fake_program, need
 from showtell.planning import checks
 
 TARGET = "reports/scenes_tiny.json"
+PATIENCE = 120  # seconds; beside other tests, importing torch can outlast a check
 
 
 @pytest.fixture
@@ -19,6 +21,7 @@ def doctor(cli, monkeypatch, request):
     """Gives the exit code, and what is not well. Only the slow tests wait for a child's torch."""
     if not request.node.get_closest_marker("slow"):
         monkeypatch.setattr(checks, "torch", lambda device: [])
+    monkeypatch.setattr(checks, "SECONDS", PATIENCE)
     monkeypatch.setenv("PATH", fake_program("java", """echo 'openjdk version "21"' >&2"""))
 
     def run(*arguments):
@@ -70,7 +73,6 @@ def coco(server, tmp_path, monkeypatch):
     return folder
 
 
-@pytest.mark.slow
 def test_each_download_that_is_still_needed_is_tried(coco, server, doctor):
     assert (doctor("reports/coco_m2.json"), len(server.requests)) == ((0, {}), 5)
     server.refusals = [(503, {})]
@@ -138,6 +140,8 @@ def test_a_gpu_that_torch_cannot_use(released, doctor, monkeypatch):
     assert doctor(TARGET, "--cluster") == (0, {})
     monkeypatch.setenv("PATH", fake_program("nvidia-smi", "echo Tesla V100, 535.1"))
     released.environment["PATH"] = os.environ["PATH"]
+    patient = f"from showtell.planning import checks; checks.SECONDS = {PATIENCE}"
+    released.showtell = [sys.executable, "-c", f"{patient}; from showtell import cli; cli.main()"]
     code, found = doctor(TARGET)
     assert (code, "make install TORCH=cu126" in found["gpu", "problem"]) == (1, True)
     refused = released.run(TARGET, "--verbose", ok=False).err

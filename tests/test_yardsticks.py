@@ -15,6 +15,7 @@ from support import TINY, build
 from showtell import ShowtellError
 from showtell.cache.keys import REVISIONS
 from showtell.config.catalog import Catalog
+from showtell.datasets.scenes import generate
 from showtell.decoding.ready_made import ReadyMadeCaptioner
 from showtell.planning.plan import Plan
 from showtell.planning.rehearsal import estimate_full_runs
@@ -177,12 +178,14 @@ def test_nearest_gives_a_training_photo_its_own_caption(folder):
 @pytest.mark.slow
 def test_a_model_labels_the_photos_that_another_learns_from(folder):
     files = [f"reports/archive_{m}/predictions.json" for m in ("chat", "drawn-seed1")]
+    generate(Path("more"), 80)  # so that it has photos which the student has not seen
+    human = {"base": "scenes", "images": "more/images", "captions": "more/dataset_demo.json"}
     taught = {"images": str(PHOTOS), "captions": files, "shards": 1, "metrics": "bleu"}
     folder.set(
         datasets={
             "archive": {"images": str(PHOTOS), "shards": 1},
             "taught": taught,
-            "human": {"base": "scenes", "train_on": "taught"},
+            "human": human | {"train_on": "taught"},
         },
         models={
             "drawn": {"base": "chat", "temperature": 5},

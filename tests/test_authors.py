@@ -72,6 +72,7 @@ def import_frozen_model(cli, monkeypatch, features=6):
     return frozen, vocab
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_the_authors_shape_captions_photos_through_vg(cli, monkeypatch, server):
     import_frozen_model(cli, monkeypatch, features=2048)
     write_pickle(server.folder / "vg.pkl", random_weights())

@@ -65,6 +65,7 @@ events = st.one_of(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("out", ["out.csv", "out.jsonl"])
 @settings(max_examples=25)
 @given(st.lists(events, min_size=3, max_size=9))

@@ -37,6 +37,8 @@ NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=32000 Gres=gpu:1
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 PartitionName=all Nodes=localhost Default=YES State=UP
+PartitionName=batch Nodes=localhost State=UP
+PartitionName=gpu Nodes=localhost State=UP
 PartitionName=urgent Nodes=localhost PriorityTier=9 State=UP
 """
 WITHOUT_ACCOUNTING = (
@@ -125,6 +127,8 @@ def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, backbone, 
         extractors={"tiny": {"backbone": str(backbone), "grid": 3}},
         models={"m2-small": TINY | {"train": {"epochs": 30, "rate": 0.01}, "scst": {"epochs": 1}}},
     )
+    profile = folder / "profiles/slurm/config.yaml"
+    profile.write_text(profile.read_text().replace("# slurm-partition", "slurm-partition"))
     report = "reports/demo_m2-small.json"
     folder.command("fetch", report)
     command = [
@@ -163,7 +167,10 @@ def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, backbone, 
     (training,) = (folder / "logs/demo/train").glob("*.log")
     assert "going on from step" in training.read_text()
     assert folder.read(report)["metrics"]["CIDEr"] > 0
+    queue = output("squeue", "-h", "-t", "all", "-S", "i", "-o", "%P %Z").splitlines()
+    partitions = [line.split()[0] for line in queue if str(folder.path) in line]
     jobs = jobs_in(folder)
+    assert sorted(partitions) == sorted("gpu" if gpu else "batch" for _, gpu in jobs)
     assert sorted(rule for rule, gpu in jobs if gpu) == [
         "decode",
         "extract_grid",

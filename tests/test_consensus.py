@@ -153,6 +153,7 @@ def test_a_consensus_without_training_captions_is_refused(folder):
         build("model", dataset="bare", model="given")
 
 
+@pytest.mark.slow
 def test_siglips_own_cosine_reorders_the_best(folder, monkeypatch):
     siglip, tokenizer = tiny_models.write_siglip("siglip")
     best = {"base": "chosen", "extractor": "siglip", "decode": {"rerank": 4}}

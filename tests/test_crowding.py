@@ -38,6 +38,7 @@ until(lambda: threads() == calm)
 """
 
 
+@pytest.mark.slow
 def test_sleeping_threads_come_with_a_crowd_and_go_with_it_and_change_no_sum():
     need(Path("/proc/self/schedstat").exists(), "the system does not tell a thread's waits")
     ran = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)

@@ -153,6 +153,7 @@ def planted(rng, name, given):
     return rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_with_copies_groups_renamed_folders_and_fine_tuning_nothing_leaks(
     folder, monkeypatch, seed

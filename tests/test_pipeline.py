@@ -21,17 +21,7 @@ from showtell.datasets.scenes import generate
 from showtell.planning.plan import Plan
 from showtell.vision.store import Store
 
-pytestmark = pytest.mark.xdist_group("pipeline")
 REPORT = "reports/scenes_tiny.json"
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory, backbone):
-    """By Snakemake, which the other files' tests need not wait for."""
-    folder = Workspace(tmp_path_factory.mktemp("built") / "my photos")
-    folder.describe_scenes(backbone)
-    folder.run("reports/scenes_tiny.html")
-    return folder
 
 
 @pytest.fixture
@@ -71,11 +61,12 @@ def test_the_report_has_the_public_form(built):
     assert "scenes_tiny.html" in built.command("show", REPORT).out
 
 
-def test_a_second_run_does_nothing(built):
-    result = built.run("reports/scenes_tiny.html", "models/scenes_tiny", "models/scenes_tiny/")
+def test_a_second_run_does_nothing(folder):
+    result = folder.run("reports/scenes_tiny.html", "models/scenes_tiny", "models/scenes_tiny/")
     assert "Nothing to be done" in result.out + result.err
 
 
+@pytest.mark.slow
 def test_every_stage_of_the_papers_runs_is_planned_in_a_fresh_folder(tmp_path):
     targets = ["reports/coco_m2.json", "reports/coco_soft.json", "reports/nocaps_m2-nocaps.json"]
     jobs = Workspace(tmp_path).run("-n", *targets).jobs()
@@ -125,6 +116,7 @@ def test_added_changed_and_removed_photos_cost_only_themselves(folder, computed)
     assert (len(computed), len(Store(folder / "features/scenes/tiny.h5").names)) == (11, 49)
 
 
+@pytest.mark.slow
 def test_bad_input_stops_the_run_and_loses_nothing(folder):
     (folder / "source/images/scene-0003.jpg").unlink()
     (folder / "source/images/scene-0009.jpg").write_bytes(b"")
@@ -157,8 +149,8 @@ def test_bad_input_stops_the_run_and_loses_nothing(folder):
         ),
     ],
 )
-def test_mistakes_end_the_run_while_it_is_planned(built, arguments, message):
-    result = built.run(*arguments, ok=False)
+def test_mistakes_end_the_run_while_it_is_planned(folder, arguments, message):
+    result = folder.run(*arguments, ok=False)
     assert (result.code, message in result.err, result.jobs()) == (1, True, {})
 
 
@@ -290,6 +282,7 @@ def test_photos_inside_parquet_give_the_same_store(folder):
     assert len(Store(Path("features/packed/tiny.h5")).names) == len(plain.names) - 1
 
 
+@pytest.mark.slow
 def test_braces_and_words_like_no_survive_snakemake(tmp_path):
     folder = Workspace(tmp_path / "{work}")
     generate(folder / "1.10", 20)

@@ -73,6 +73,7 @@ def steps_of_each_case(device):
     return found
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_gradient_figures_and_validation_of_one():
     prepare()
     alone = steps_of_each_case(CPU)

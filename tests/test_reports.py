@@ -46,6 +46,7 @@ def table():
         return {row["model"]: row for row in csv.DictReader(file)}
 
 
+@pytest.mark.slow
 def test_the_metric_in_the_docs_needs_only_its_file_and_its_row(folder, monkeypatch):
     docs = (ROOT / "docs/scoring.md").read_text(encoding="utf-8")
     code, row = re.findall(r"```python\n(.*?)```", docs, re.S)

@@ -71,6 +71,7 @@ def test_the_n_best_are_those_of_exhaustive_search(name, seed, penalty, n):
         torch.testing.assert_close(ours, scores.topk(n).values, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 @given(names, seeds, st.integers(1, 5))
 def test_leaving_the_batch_early_changes_no_caption(name, seed, beam):
     net, images = tiny_net(name, words=8, seed=seed), random_images((3, 5, 1, 2, 5), seed)

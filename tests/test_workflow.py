@@ -170,6 +170,17 @@ def test_it_works_as_a_module_beside_the_outer_workflows_settings(folder):
     assert "st_train" in jobs and "st_extract_grid" not in jobs
 
 
+@pytest.mark.slow
+def test_a_handwritten_file_may_be_named_like_ours_but_hides_no_mistake(released, cli):
+    cli("init", ".")
+    Path("reports/notes.csv").touch()
+    add_rules(f'\nrule notes:\n    input: "reports/notes.csv"\nrule old:\n    input: "{REPORT}"\n')
+    assert released.snakemake("-n", "notes").jobs() == {}
+    os.remove("captions.csv")  # and the first release's report has no record
+    assert "captions.csv: no such file" in released.snakemake("-n", "old", ok=False).err
+
+
+@pytest.mark.slow
 def test_a_modules_prefix_is_refused_with_the_reason(folder):
     Path("Snakefile").write_text(MODULE.format(prefix='prefix: "sub"'))
     assert "cannot take a `prefix:`" in folder.snakemake(f"sub/{REPORT}", ok=False).err
@@ -187,6 +198,7 @@ def rules_in(graph):
     return set(re.findall(r'label = "(\w+)', graph))
 
 
+@pytest.mark.slow
 def test_the_graph_is_whole_after_a_finished_run_even_without_work(folder):
     graph = folder.snakemake(PAGE, "--dag").out
     assert rules_in(graph) == TO_THE_PAGE
@@ -370,6 +382,7 @@ def test_just_the_rules_that_need_the_network_say_so():
     assert all(f'"{out}"' in rules[name] for name in rules for out in patterns(name).values())
 
 
+@pytest.mark.slow
 def test_a_snakemake_without_a_patched_name_is_refused():
     script = (
         "import snakemake.api, snakemake.persistence as p; del p.FileBackupMixin.backup_output;"

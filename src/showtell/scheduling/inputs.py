@@ -54,11 +54,30 @@ class Inputs:
         out = output(rule, **wildcards)
         if out not in self._listings:
             self._refuse_prefix(out)
-            try:
-                self._listings[out] = self._list(self._plan.job(rule, wildcards))
-            except ShowtellError as error:
-                self._listings[out] = self._list_unplanned(rule, wildcards, error)
+            self._listings[out] = self._plan_and_list(rule, wildcards)
         return self._listings[out]
+
+    def _plan_and_list(self, rule: str, wildcards: Mapping[str, str]) -> Listing:
+        out = output(rule, **wildcards)
+        try:
+            return self._list(self._plan.job(rule, wildcards))
+        except ShowtellError as error:
+            if self._is_users_file(rule, wildcards):
+                # An input that does not exist makes Snakemake pass over our rule.
+                return Listing(stamp=[str(stamps.path(out, str(error)))])
+            if self._inspecting or not self._workflow.execution_settings.keep_going:
+                raise
+            self.refused[out] = str(error)
+            return Listing(stamp=stamps.write([out], "it cannot be planned"))
+
+    def _is_users_file(self, rule: str, wildcards: Mapping[str, str]) -> bool:
+        """Users' own files may have names like ours, such as reports/summary.csv."""
+        outputs = [pattern.format(**wildcards) for pattern in patterns(rule).values()]
+        if any(map(self._users_rules.output_holding, outputs)):
+            return True
+        out = output(rule, **wildcards)
+        is_known = out in self._plan.jobs or record_of(out).exists()
+        return not is_known and any(map(os.path.exists, outputs))
 
     def _refuse_prefix(self, out: Path) -> None:
         if not any(is_ours(rule) and rule.is_producer(str(out)) for rule in self._workflow.rules):
@@ -137,21 +156,6 @@ class Inputs:
         if os.path.getmtime(path) > time.time():  # Snakemake would delete the job's output
             return []
         return [ancient(path)]
-
-    def _list_unplanned(
-        self, rule: str, wildcards: Mapping[str, str], error: ShowtellError
-    ) -> Listing:
-        out = output(rule, **wildcards)
-        outputs = [pattern.format(**wildcards) for pattern in patterns(rule).values()]
-        # Users' own files may have names like ours, such as reports/summary.csv. An input that
-        # does not exist makes Snakemake pass over our rule.
-        is_foreign = any(map(os.path.exists, outputs)) and not record_of(out).exists()
-        if is_foreign or any(map(self._users_rules.output_holding, outputs)):
-            return Listing(stamp=[str(stamps.path(out, str(error)))])
-        if self._inspecting or not self._workflow.execution_settings.keep_going:
-            raise error
-        self.refused[out] = str(error)
-        return Listing(stamp=stamps.write([out], "it cannot be planned"))
 
     def call(self, out: Path) -> Call:
         """What the job's process needs, once Snakemake starts it."""

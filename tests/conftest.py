@@ -23,6 +23,11 @@ torch.set_num_threads(1)  # the networks here are too small to share
 os.environ["GOMP_SPINCOUNT"] = "300"  # a job's idle threads must yield to the test beside it
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no process is left to finish one alone."""
+    items.sort(key=lambda item: item.path.stem not in ("test_whole_runs", "test_crashes"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from support import need
 
 # The waits are made up, since this machine may be crowded or not.

@@ -53,6 +53,10 @@ class Caption:
     """[words, encoder levels], with `attention`, from M2's mesh."""
     alternatives: list["Caption"] = field(default_factory=list, repr=False, compare=False)
     """The `top` best or drawn captions, this one first."""
+    confidence: float | None = None
+    """The chance, from 0 to 1, that it is a good caption. None if the model has no such fit."""
+    unfamiliar: bool | None = None
+    """Whether the photo is unlike those that the model learnt from. None if it cannot tell."""
 
 
 class CaptionGenerator:

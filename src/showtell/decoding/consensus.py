@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from showtell.datasets.languages import language_of
-from showtell.metrics.cider import CiderD, Vector, similarities
+from showtell.metrics.cider import CiderD, References, mixed
 from showtell.model_folder.neighbours import Neighbours
 
 NEAREST = 256
@@ -30,6 +30,7 @@ PREDICTED_WORDS = 2000
 WORDS_RIDGE = 2.0
 MOST_COUNTED = 10_000  # photos for the document frequencies, which bounds the time to load
 MOST_CAPTIONS = 10  # of a neighbour
+MOST_CACHED = 32_768  # neighbours' n-grams, of about 5 kB each
 NO_RERANKING = "Nothing was re-ranked: this SigLIP knows English only, and the captions are not."
 
 Words = tuple[str, ...]
@@ -48,12 +49,12 @@ class Consensus:
         centred = normalize(self.stored - self.centre)
         self.projection = _towards_words(centred[::every], _bags(counted, self.cider))
         self.embeddings = normalize(centred @ self.projection)  # [N, D]
-        self._vectors = lru_cache(8192)(self._vectors_anew)
+        self._references = lru_cache(MOST_CACHED)(self._references_anew)
 
-    def _vectors_anew(self, photo: int) -> list[Vector]:
-        return [
-            self.cider.vector(caption.split()) for caption in self.captions[photo][:MOST_CAPTIONS]
-        ]
+    def _references_anew(self, photo: int) -> References:
+        return self.cider.references(
+            [text.split() for text in self.captions[photo][:MOST_CAPTIONS]]
+        )
 
     def language(self, stated: str) -> str:
         return language_of([caption for group in self.captions for caption in group], stated)
@@ -79,16 +80,14 @@ class Consensus:
         allowed: Callable[[Words], bool],
     ) -> dict[Words, float]:
         """The candidates and the `allowed` splices of the best, with their CIDEr, best first."""
-        groups = [*map(self._vectors, nearest[0]), [*map(self.cider.vector, samples)]]
-        sizes = np.array([len(group) for group in groups])
-        weights = np.repeat(np.append(nearest[1], SAMPLES_WEIGHT) / sizes.clip(1), sizes)
-        references = [vector for group in groups for vector in group]
+        photos, weights = nearest
+        groups = [*map(self._references, photos), self.cider.references(samples)]
+        references = mixed(groups, [*weights, SAMPLES_WEIGHT])
         expected: dict[Words, float] = {}
 
         def ranked(captions: Sequence[Words]) -> list[Words]:
             if new := [words for words in dict.fromkeys(captions) if words not in expected]:
-                found = similarities([*map(self.cider.vector, new)], references)
-                expected.update(zip(new, (found * weights).sum(1), strict=True))
+                expected.update(zip(new, self.cider.against(new, references), strict=True))
             return sorted(expected, key=lambda words: -expected[words])
 
         best = ranked(candidates)[:SPLICED]

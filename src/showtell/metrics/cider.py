@@ -45,10 +45,24 @@ class Vector(NamedTuple):
     CIDEr-D clips an n-gram's count to the reference's. With such terms that is a dot product.
     """
 
-    terms: list[str]
-    as_caption: np.ndarray  # 1 / the norm of its order
-    as_reference: np.ndarray  # idf · tf-idf / that norm
+    terms: list[int]  # hashes
+    as_caption: list[float]  # 1 / the norm of its order
+    as_reference: list[float]  # idf · tf-idf / that norm
     length: int
+
+
+class References(NamedTuple):
+    """The terms of many captions, end to end. A score against them is a weighted sum."""
+
+    terms: np.ndarray
+    values: np.ndarray  # with their caption's weight
+    lengths: np.ndarray  # of their caption
+
+
+def mixed(parts: Sequence[References], weights: Iterable[float]) -> References:
+    terms, values, lengths = map(np.concatenate, zip(*parts, strict=True))
+    sizes = [len(part.terms) for part in parts]
+    return References(terms, values * np.repeat([*weights], sizes), lengths)
 
 
 def _ngrams(words: Words, order: int) -> Iterable[str]:
@@ -66,7 +80,7 @@ class CiderD:
         self.rarest = math.log(images)  # of n-grams seen once or never, which are most
         self.idf = {g: self.rarest - math.log(n) for g, n in frequency.items() if n > 1}
 
-    def vector(self, words: Words) -> Vector:
+    def _vector(self, words: Words) -> Vector:
         terms = []
         as_caption = []
         as_reference = []
@@ -80,32 +94,47 @@ class CiderD:
                 continue
             for (gram, count), idf in zip(counts.items(), idfs, strict=True):
                 for occurrence in range(count):
-                    terms.append(gram + " " * occurrence)  # spaces tell repeats apart
+                    terms.append(hash((gram, occurrence)))
                     as_caption.append(1 / norm)
                     as_reference.append(count * idf * idf / norm)
         # pycocoevalcap takes a caption's length to be its number of bigrams.
-        return Vector(terms, np.array(as_caption), np.array(as_reference), max(len(words) - 1, 0))
+        return Vector(terms, as_caption, as_reference, max(len(words) - 1, 0))
+
+    def references(self, captions: Sequence[Words]) -> References:
+        """With equal weights, which add up to 1."""
+        vectors = [self._vector(words) for words in captions]
+        return References(
+            np.array([term for vector in vectors for term in vector.terms], np.int64),
+            np.array([value / len(vectors) for v in vectors for value in v.as_reference]),
+            np.array([vector.length for vector in vectors for _ in vector.terms], np.int32),
+        )
 
     def scores(self, captions: Sequence[Words], references: Sequence[Words]) -> list[float]:
         """The score of each of several captions of one image."""
-        found = similarities([*map(self.vector, captions)], [*map(self.vector, references)])
-        return found.mean(1).tolist()
+        return self.against(captions, self.references(references))
+
+    def against(self, captions: Sequence[Words], references: References) -> list[float]:
+        vectors = [self._vector(words) for words in captions]
+        # In the order of first use, since hashes differ between processes and sums must not.
+        terms = dict.fromkeys(term for vector in vectors for term in vector.terms)
+        if not terms:
+            return [0.0] * len(vectors)
+        columns = {term: column for column, term in enumerate(terms)}
+        by_length = _by_length(references, np.array([*terms]))
+        lengths = np.arange(len(by_length))
+        scores = []
+        for vector in vectors:
+            shared = by_length[:, [columns[term] for term in vector.terms]] * vector.as_caption
+            penalty = np.exp(-((lengths - vector.length) ** 2) / (2 * SIGMA**2))
+            scores.append(10 / len(ORDERS) * float((shared.sum(1) * penalty).sum()))
+        return scores
 
 
-def similarities(captions: Sequence[Vector], references: Sequence[Vector]) -> np.ndarray:
-    """[captions, references]: each caption's CIDEr-D against that reference alone."""
-    terms = dict.fromkeys(term for vector in captions for term in vector.terms)
-    columns = {term: column for column, term in enumerate(terms, 1)}
-
-    def matrix(vectors: Sequence[Vector], values: list[np.ndarray]) -> np.ndarray:
-        dense = np.zeros((len(vectors), 1 + len(columns)))  # column 0 takes the other terms
-        rows = np.repeat(np.arange(len(vectors)), [len(v.terms) for v in vectors])
-        dense[rows, [columns.get(t, 0) for v in vectors for t in v.terms]] = np.concatenate(values)
-        return dense
-
-    left = matrix(captions, [vector.as_caption for vector in captions])
-    right = matrix(references, [vector.as_reference for vector in references])
-    gaps = np.subtract.outer([v.length for v in captions], [v.length for v in references])
-    # einsum stays on one thread, where NumPy's own pool would compete with torch's.
-    shared = np.einsum("ct,rt->cr", left, right)
-    return 10 / len(ORDERS) * shared * np.exp(-(gaps**2) / (2 * SIGMA**2))
+def _by_length(references: References, terms: np.ndarray) -> np.ndarray:
+    """[length, term]: the summed value of each term in the references of each length."""
+    order = terms.argsort()
+    columns = order[terms[order].searchsorted(references.terms).clip(max=len(terms) - 1)]
+    found = terms[columns] == references.terms
+    sums = np.zeros((references.lengths.max(initial=0) + 1, len(terms)))
+    np.add.at(sums, (references.lengths[found], columns[found]), references.values[found])
+    return sums

@@ -34,7 +34,7 @@ def run(cli, monkeypatch, tmp_path):
                     plan["context"].setattr(CaptionLog, "_rewrite", lambda *_: None)
                 raise Killed if plan["kill"] else ShowtellError("its backbone is missing")
             run.captioned.append(f"{Path(path).read_text()} at {options.beam}")
-            yield Caption(run.captioned[-1], [], -1.5, True, [])
+            yield Caption(run.captioned[-1], [], -1.5, True, [], confidence=0.25, unfamiliar=False)
 
     def run(out, beam=1, folder=".", after=None, kill=False, options=()):
         run.captioned = []
@@ -172,7 +172,7 @@ def test_a_corrected_row_stays_until_overwrite_is_asked_for(run, out):
         ("out.csv", "b.jpg,mine,,\r\n"),
         ("out.csv", "b.jpg,mine\n"),
         ("out.csv", "b.jpg,mine"),
-        ("out.csv", "b.jpg,mine,-1.5,{stamp}\r\n"),
+        ("out.csv", "b.jpg,mine,-1.5,,,{stamp}\r\n"),
         ("out.jsonl", '{"image": "b.jpg", "caption": "mine"}'),
         ("out.jsonl", '{"image": "b.jpg", "caption": "mine", "stamp": "{stamp}"}\n'),
     ],
@@ -196,7 +196,8 @@ def test_a_row_that_is_cut_off_at_any_byte_is_written_anew(out):
     def write():
         with CaptionLog(Path(out), "0" * 16).open() as written:
             for name in NAMES[:2]:
-                written.add({"image": name, "caption": 'a "café", open', "log_prob": -1.5})
+                figures = {"log_prob": -1.5, "confidence": 0.25, "unfamiliar": False}
+                written.add({"image": name, "caption": 'a "café", open', **figures})
         return Path(out).read_bytes()
 
     for name in NAMES:
@@ -226,3 +227,23 @@ def test_the_first_releases_rows_stay(run):
     Path("out.csv").write_text("image,caption,log_prob,stamp\na.jpg,kept,-1,s0123456789abcdef\n")
     assert "1 of 1 photos are in" in run("out.csv").err
     assert captions_in("out.csv") == ["kept"]
+
+
+def test_corrected_and_added_rows_stay_when_a_file_gains_columns(run):
+    stamp = "s01234567-012345-01234567-0123456789ab-0123456789ab-0123456789ab"
+    Path("out.csv").write_text(
+        f'image,caption,log_prob,stamp\nx.jpg,"\'=mine, all",-1,{stamp}\ny.jpg,added\n'
+    )
+    Path("a.jpg").write_text("a")
+    assert run("out.csv").code == 0
+    header, corrected, added, new = Path("out.csv").read_text("utf-8-sig").splitlines()
+    assert header == "image,caption,log_prob,confidence,unfamiliar,stamp"
+    assert corrected == f'x.jpg,"\'=mine, all",-1,,,{stamp}'
+    assert added == "y.jpg,added"
+    assert new.startswith("a.jpg,a at 1,-1.5,0.25,False,s")
+
+
+def test_figures_that_a_spreadsheet_respelt_are_no_correction(run, finished):
+    rewritten(finished, "0.25,False", "0.3,FALSE")
+    assert "by hand" not in run("out.csv", beam=2).err
+    assert len(run.captioned) == 3

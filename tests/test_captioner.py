@@ -189,7 +189,7 @@ def test_one_bad_photo_costs_only_itself(photos, cli):
         "photos/é $(x).JPG",
         "photos/sub/a.jpg",
     ]
-    assert list(result.lines()[0]) == ["image", "caption", "log_prob"]
+    assert list(result.lines()[0]) == ["image", "caption", "log_prob", "confidence", "unfamiliar"]
     assert "photos/broken.jpg: not a readable image" in result.err
     assert "gone.jpg: no such file" in result.err
     assert len(list(Path("figures").glob("*.png"))) == 3

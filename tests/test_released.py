@@ -3,12 +3,13 @@
 import csv
 import json
 import shutil
+import tarfile
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from support import build, unpack_release
+from support import ROOT, build, unpack_release
 
 from showtell import Captioner, ShowtellError
 from showtell.cache.keys import FROZEN_DEFAULTS
@@ -130,6 +131,38 @@ def test_a_correction_in_its_caption_files_stays_until_overwrite_is_asked_for(fo
     cli(*command, "--sentence", "--overwrite")
     assert dict(rows_of(out))[photo] == "A top the top the top the bottom."
     assert len(rows_of(out)) == 4
+
+
+def whole_rows_of(out):
+    """With all their cells, but for empty ones and the stamp."""
+    with open(out, encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file) if out.endswith("csv") else map(json.loads, file))
+    return [{key: cell for key, cell in row.items() if cell and key != "stamp"} for row in rows]
+
+
+@pytest.mark.parametrize("release", [SECOND])
+@pytest.mark.parametrize("version", ["2651fab", "d35ee0b"])
+def test_caption_files_with_fewer_columns_go_on_where_they_were_cut_off(folder, cli, version):
+    with tarfile.open(ROOT / "tests/fixtures/caption-files.tar.xz") as archive:
+        archive.extractall(filter="data")
+    photos = [f"source/images/scene-000{number}.jpg" for number in range(5)]
+    for model, name, options in [
+        ("tiny", "plain.csv", []),
+        ("consensus", "consensus.csv", []),
+        ("tiny", "sentence.csv", ["--sentence", "--beam", 2]),
+        ("tiny", "top.jsonl", ["--top", 2]),
+    ]:
+        out = f"{version}-{name}"
+        before = whole_rows_of(out)
+        Path(out).write_bytes(Path(out).read_bytes()[:-20])
+        command = ["caption", f"models/scenes_{model}", *photos, "--out", out, *options]
+        assert cli(*command).err.splitlines()[1] == f"3 of 5 photos are in {out} already"
+        after = whole_rows_of(out)
+        assert after[:3] == before[:3]
+        assert after[3]["caption"] == before[3]["caption"]
+        assert [row["image"] for row in after] == photos
+        assert "confidence" in Path(out).read_text()
+        assert cli(*command).err == f"5 of 5 photos are in {out} already\n"
 
 
 def test_the_m2_of_2651fab_is_found_under_the_name_m2_frcnn():

@@ -9,10 +9,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from showtell.cache.keys import non_defaults
 from showtell.config.catalog import Catalog
 from showtell.config.network_file import code_key, load_class, split_source
 from showtell.datasets.names import is_photo, walk
-from showtell.datasets.words import as_sentence
+from showtell.decoding.answers import answer
 from showtell.decoding.caption_log import CaptionLog
 from showtell.decoding.options import Options
 from showtell.errors import ShowtellError, listing, refuse
@@ -26,6 +27,12 @@ from showtell.vision.photos import load_photo
 
 if TYPE_CHECKING:
     from showtell.decoding.generator import Caption
+
+# The `decode` settings of version 0.2.0. A later one is in a row's stamp only where it is used.
+ALWAYS_IN_STAMPS = (
+    "beam steps length_penalty collapse_repeats allow_unknown glimpse precision constraints "
+    "consensus rerank"
+).split()
 
 log = logging.getLogger(__name__)
 
@@ -88,26 +95,17 @@ def caption(
                 unmet.append(f"{photo}: could not say {', '.join(outcome.unmet)}")
             if figures:
                 figures.draw(photo, outcome, captioner.generator.style)
-            texts = _texts(outcome, sentence)
-            line = {"image": photo, **texts[0]}
-            if top or sample:
-                line["alternatives"] = texts
+            line = answer(photo, outcome, sentence, alternatives=bool(top or sample))
             if out:
                 written.add(line)
             if as_json:
                 print(json.dumps(line, ensure_ascii=False), flush=True)
             elif not out:
+                texts = line.get("alternatives", [line])
                 print("\n".join(f"{photo}\t{text['caption']}" for text in texts), flush=True)
     if unmet:
         log.warning(listing("warning", unmet))
     refuse("these were not captioned", failures)
-
-
-def _texts(best: "Caption", sentence: bool) -> list[dict[str, Any]]:
-    return [
-        {"caption": as_sentence(each.text) if sentence else each.text, "log_prob": each.log_prob}
-        for each in (best, *best.alternatives[1:])
-    ]
 
 
 def _how(
@@ -122,7 +120,8 @@ def _how(
     if (others := replace(options, beam=None, attention=False)) != Options():
         asked.append(astuple(others))
     asked += [code_key(split_source(source)[0]) for source in network]
-    decode = folder.card.settings.decode.model_dump()
+    settings = folder.card.settings.decode
+    decode = settings.model_dump(include={*ALWAYS_IN_STAMPS, *non_defaults(settings)})
     if decode["consensus"]:
         asked += map(folder.digest_of, FILES)
     else:

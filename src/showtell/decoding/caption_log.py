@@ -113,7 +113,7 @@ class CaptionLog:
 
     def _read(self) -> None:
         contents = self._file.read()
-        self._can_append = contents.ends_in_line_end
+        self._can_append = contents.ends_in_line_end and not contents.has_old_columns
         if contents.cut_off:
             log.info("%s ends in an unfinished row, which goes: %r", self.path, contents.cut_off)
         for row in contents.rows:

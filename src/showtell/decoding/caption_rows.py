@@ -12,7 +12,9 @@ from showtell.errors import ShowtellError
 from showtell.io.files import digest
 from showtell.io.text import as_cell
 
-FIELDS = ("image", "caption", "log_prob", "stamp")
+FIELDS = ("image", "caption", "log_prob", "confidence", "unfamiliar", "stamp")
+OLD_FIELDS = ("image", "caption", "log_prob", "stamp")  # up to version 0.2.0
+FIGURES = {"log_prob", "confidence", "unfamiliar"}
 BOM = "\ufeff"  # by which Excel knows UTF-8
 CSV_HEADER = ",".join(FIELDS)
 JSON_START = '{"image": "'
@@ -51,8 +53,8 @@ def name_of(fields: Fields) -> str:
 
 
 def wording_of(fields: Fields) -> str:
-    """Without the log-probability, which a spreadsheet rounds when it saves the file."""
-    return digest({key: fields[key] for key in fields.keys() - {"log_prob", "stamp"}})[:8]
+    """Without the figures, which a spreadsheet rounds or respells when it saves the file."""
+    return digest({key: fields[key] for key in fields.keys() - FIGURES - {"stamp"}})[:8]
 
 
 @dataclass(eq=False)
@@ -80,6 +82,7 @@ class Contents(NamedTuple):
     rows: list[Row]
     cut_off: str  # the start of a last row that a kill or a full disk broke off
     ends_in_line_end: bool
+    has_old_columns: bool = False  # the text of its rows has today's all the same
 
 
 class RowFile:
@@ -96,9 +99,7 @@ class RowFile:
         if not self.is_csv:
             return json.dumps(fields, ensure_ascii=False)
         cells = fields | {"image": as_cell(fields["image"]), "caption": as_cell(fields["caption"])}
-        text = io.StringIO()
-        csv.DictWriter(text, FIELDS).writerow(cells)
-        return text.getvalue().removesuffix(self.line_end)
+        return _csv_text(cells)
 
     def lines(self, texts: list[str]) -> bytes:
         # File names that are not UTF-8 are written as they are.
@@ -113,30 +114,32 @@ class RowFile:
         text = data.decode("utf-8-sig", "surrogateescape")
         if not text:
             return Contents([], "", ends_in_line_end=False)
-        if self.is_csv:
-            self._check_csv(data, text)
+        columns = self._columns(data, text) if self.is_csv else FIELDS
         ends_in_line_end = text.endswith(("\n", "\r"))
         lines = io.StringIO(text, newline="").readlines()
         rows = []
         cut_off = ""
-        for number, row_text, fields in _csv_rows(lines) if self.is_csv else _json_rows(lines):
+        found = _csv_rows(lines, columns) if self.is_csv else _json_rows(lines)
+        for number, row_text, fields in found:
             is_open = number == len(lines) and not ends_in_line_end
             if is_open and self._is_cut_off(row_text, fields):
                 cut_off = row_text
             elif fields and _has_image_and_caption(fields):
                 rows.append(Row(row_text, fields, Stamp.parse(fields.get("stamp"))))
             else:
-                raise self._refusal(f"line {number} does not have the fields {', '.join(FIELDS)}")
+                raise self._refusal(f"line {number} does not have the fields {', '.join(columns)}")
         if rows and not self.is_csv and not any(row.stamp for row in rows):
             raise self._refusal("none of its lines has a stamp")
-        return Contents(rows, cut_off, ends_in_line_end)
+        return Contents(rows, cut_off, ends_in_line_end, has_old_columns=columns != FIELDS)
 
-    def _check_csv(self, data: bytes, text: str) -> None:
+    def _columns(self, data: bytes, text: str) -> tuple[str, ...]:
         has_other_bytes = re.search("[\udc80-\udcff]", text)
         if has_other_bytes and not data.startswith(BOM.encode()):
             raise self._refusal("it has been saved in another encoding than UTF-8")
-        if text.splitlines()[0].strip().replace('"', "") != CSV_HEADER:
+        columns = tuple(text.splitlines()[0].strip().replace('"', "").split(","))
+        if columns not in (FIELDS, OLD_FIELDS):
             raise self._refusal(f"its first line is not {CSV_HEADER}")
+        return columns
 
     def _is_cut_off(self, text: str, fields: Any) -> bool:
         """Whether a last row without a line end is the start of one of ours.
@@ -165,7 +168,13 @@ def _has_image_and_caption(fields: Any) -> bool:
     return all(isinstance(fields.get(key), str) for key in ("image", "caption"))
 
 
-def _csv_rows(lines: list[str]) -> list[tuple[int, str, Fields | None]]:
+def _csv_text(cells: Fields) -> str:
+    text = io.StringIO()
+    csv.DictWriter(text, FIELDS).writerow(cells)
+    return text.getvalue().removesuffix("\r\n")
+
+
+def _csv_rows(lines: list[str], columns: tuple[str, ...]) -> list[tuple[int, str, Fields | None]]:
     """Below the header, each row's last line number, its text, and its fields if it has any."""
     rows: list[tuple[int, str, Fields | None]] = []
     reader = csv.reader(lines[1:], strict=True)
@@ -180,11 +189,13 @@ def _csv_rows(lines: list[str]) -> list[tuple[int, str, Fields | None]]:
         if cells is None:
             # An open quote swallows the rows below it, so the fault is told at its first line.
             rows.append((start + 1, text, None))
-        elif len(cells) > len(FIELDS):
+        elif len(cells) > len(columns):
             rows.append((end, text, None))
         elif "".join(cells).strip():
+            if columns == OLD_FIELDS and len(cells) == len(columns):  # its stamp must move right
+                text = _csv_text(dict(zip(columns, cells, strict=True)))
             cells[:2] = [cell.removeprefix("'") for cell in cells[:2]]  # see `as_cell`
-            rows.append((end, text, dict(zip(FIELDS, cells, strict=False))))
+            rows.append((end, text, dict(zip(columns, cells, strict=False))))
         start = end
     return rows
 

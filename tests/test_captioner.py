@@ -105,7 +105,7 @@ WRONG_ARRAYS = [
 ]
 WRONG_ARRAYS += [np.ones((3, 6)), np.array(1), [np.ones((0, 6))], [np.ones((1, 6)) * 1j]]
 WRONG_ARRAYS += [[np.full((1, 6), 1e300)], [np.full((1, 6), "1")], [Image.new("RGB", (6, 6))]]
-WRONG_IMAGES = [None, 3, b"a.jpg", [None], [["a.jpg"]], np.ones((9, 9, 3)), {"a.jpg": 1}, "", "\0"]
+WRONG_IMAGES = [None, 3, b"a.jpg", [None], [["a.jpg"]], np.ones((3, 9, 9)), {"a.jpg": 1}, "", "\0"]
 WRONG_IMAGES += ["x" * 5000, ".", Image.new("RGB", (0, 0)), closed_image(), [torch.ones(3, 9, 9)]]
 
 

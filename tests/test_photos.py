@@ -1,14 +1,15 @@
+import io
 import struct
 import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from support import work
 from torchvision.transforms import functional
 
-from showtell import ShowtellError
+from showtell import Captioner, ShowtellError
 from showtell.config.data import Crop, Dataset
 from showtell.io.files import read_json
 from showtell.stages import manifest
@@ -39,12 +40,63 @@ def test_a_photo_is_read_by_content_as_a_viewer_shows_it(image, format, colour):
     assert load_photo("x.JPG").getpixel((1, 1)) == pytest.approx(colour, abs=3)
 
 
-def test_a_phone_photo_is_turned_upright():
-    upright, exif = noise(6, 4), Image.Exif()
-    exif[0x0112] = 6
-    upright.transpose(Image.Transpose.ROTATE_90).save("x.png", exif=exif)
-    for photo in ("x.png", Image.open("x.png")):
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["x.png", "x.tif"])
+def test_a_phone_photo_is_turned_upright_once(name, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    noise(6, 4).save(name, exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(name))
+    for photo in (name, Image.open(name), load_photo(name)):
         np.testing.assert_array_equal(load_photo(photo), upright)
+
+
+@pytest.mark.parametrize("name", ["x.jpg", "x.png", "x.webp"])
+def test_wrong_exif_costs_no_photo(name):
+    orientation = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    block = b"II*\0" + struct.pack("<IH", 8, 2) + orientation + resolution_as_text + bytes(4)
+    noise(32, 24).save(name, exif=b"Exif\0\0" + block)
+    assert load_photo(name).size == (24, 32)
+    noise(32, 24).save(name, exif=b"Exif\0\0" + bytes(20))
+    assert load_photo(name).size == (32, 24)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "GIF", "WEBP"])
+def test_a_damaged_file_is_read_or_named(format):
+    exif = Image.Exif()
+    exif.update({0x0112: 6, 0x011A: 72.0, 0x010F: "maker"})
+    noise(8, 6).save(whole := io.BytesIO(), format, exif=exif)
+    random = np.random.default_rng(0)
+    refusals = []
+    for _ in range(40):
+        content = np.frombuffer(whole.getvalue(), np.uint8).copy()
+        content[random.integers(120, size=2)] = random.integers(16, size=2)
+        try:
+            assert load_photo(content.tobytes()).mode == "RGB"
+        except ShowtellError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert all(text.startswith(f"a photo of {len(content)} bytes: ") for text in refusals)
+
+
+def test_a_photo_may_be_bytes_an_open_file_or_an_array(built):
+    model = Captioner.load(built / "models/scenes_tiny")
+    noise(40, 30).save("x.png")
+    pixels = np.asarray(noise(40, 30))
+    expected = model.caption("x.png")
+    score = model.log_prob("x.png", expected[0].text)
+    with open("x.png", "rb") as file:
+        forms = [Path("x.png").read_bytes(), file, file, pixels, pixels / 255, pixels.astype(int)]
+        for photo in forms:
+            np.testing.assert_array_equal(load_photo(photo), pixels)
+            assert model.caption(photo) == expected
+        assert model.log_prob(forms, [expected[0].text] * 6) == pytest.approx(score * 6, abs=1e-4)
+    for several in (np.stack([pixels, pixels]), np.array(["x.png", "x.png"])):
+        assert [caption.text for caption in model.caption(several)] == [expected[0].text] * 2
+    with open("x.png") as text, pytest.raises(ShowtellError, match=r"x\.png: it is open for text"):
+        model.caption(text)
 
 
 @pytest.mark.parametrize("size", [(500, 375), (333, 640)])

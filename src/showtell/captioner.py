@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from showtell.decoding.generator import Caption
 from showtell.decoding.options import Options, expect
@@ -17,7 +16,7 @@ from showtell.errors import ShowtellError
 from showtell.hardware.devices import pick_device
 from showtell.io.streams import batched
 from showtell.model_folder.folder import ModelFolder
-from showtell.vision.photos import Photo
+from showtell.vision.photos import Photo, is_one_photo
 
 __all__ = ["Caption", "Captioner"]
 
@@ -63,8 +62,9 @@ class Captioner:
         top_p: float = 1.0,
         seed: int | None = None,
     ) -> list[Caption]:
-        """One caption for each path or PIL image. `beam` defaults to the model's own.
+        """One caption for each photo: a path, a PIL image, bytes, an open file or an array.
 
+        `beam` defaults to the model's own.
         Its `alternatives` are the `top` best or, with `sample`, that many draws, likeliest first.
         """
         options = Options(beam, attention, top, sample, temperature, top_p, seed)
@@ -139,11 +139,11 @@ def _is_series(value: Any) -> bool:
 
 
 def _photos(images: Any) -> Iterator[Photo]:
-    is_single = isinstance(images, str | os.PathLike | Image.Image)
-    expect(is_single or _is_series(images), "images", "paths or PIL images", images)
+    is_single = is_one_photo(images)
+    expect(is_single or _is_series(images), "images", "a photo or a list of photos", images)
     for photo in [images] if is_single else images:
-        is_photo = isinstance(photo, str | os.PathLike | Image.Image)
-        expect(is_photo, "each image", "a path or a PIL image", photo)
+        kinds = "a path, a PIL image, bytes, an open file or a NumPy array"
+        expect(is_one_photo(photo), "each image", kinds, photo)
         yield photo
 
 

@@ -1,12 +1,12 @@
 """Captions for photos, through the extractors that the model was trained on."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, islice
 
 import torch
-from PIL.Image import Image
 
 from showtell.config.model import MAX_BEAM, MAX_CONSTRAINTS
 from showtell.datasets.plurals import forms
@@ -20,7 +20,7 @@ from showtell.search.phrases import RequiredPhrases, detected_phrases
 from showtell.vision.extractors import for_photos, open_extractor
 from showtell.vision.grids import Grid
 from showtell.vision.identity import ExtractorId
-from showtell.vision.photos import Photo, load_photo
+from showtell.vision.photos import Photo, photo_name, read_picture
 from showtell.vision.regions import Detector
 from showtell.vision.store import Rows
 
@@ -113,9 +113,8 @@ class PhotoCaptioner:
         captions = iter(self._encoded(texts))
         found = []
         # A photo that stands beside several texts is extracted once.
-        runs = [
-            list(run) for _, run in groupby(photos, lambda p: id(p) if isinstance(p, Image) else p)
-        ]
+        same = groupby(photos, lambda p: p if isinstance(p, str | os.PathLike) else id(p))
+        runs = [list(run) for _, run in same]
         repeats = (len(run) for run in runs)
         for errors, rows in self._extracted(run[0] for run in runs):
             for error in filter(None, errors):
@@ -159,10 +158,12 @@ class PhotoCaptioner:
 
         def prepare(photo: Photo) -> dict[str, Rows] | ShowtellError:
             try:
-                image = load_photo(photo)
+                picture = read_picture(photo)
             except ShowtellError as error:
                 return error
-            return {key: extractor.prepare(image) for key, extractor in extractors.items()}
+            if picture.has_more_pages:
+                log.warning("warning: %s: only its first page or frame is read", photo_name(photo))
+            return {key: extractor.prepare(picture.image) for key, extractor in extractors.items()}
 
         for batch in batched(prefetched(prepare, photos, threads=2, ahead=8), BATCH):
             errors = [item if isinstance(item, ShowtellError) else None for item in batch]

@@ -1,12 +1,11 @@
 """Reading through a data set's photos, to find the bad ones before the long work."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from showtell.errors import ShowtellError, some
 from showtell.io.progress import Progress
 from showtell.io.streams import prefetched
-from showtell.vision.photos import check_photo
+from showtell.vision.photos import load_photo
 
 
 def bad_photos(
@@ -19,7 +18,7 @@ def bad_photos(
             return f"{name}: not found in {some(folders)}"
         try:
             path.encode()
-            check_photo(Path(path))
+            load_photo(path)
         except UnicodeEncodeError:
             return f"{path!a}: its name is not UTF-8; rename it"
         except ShowtellError as error:

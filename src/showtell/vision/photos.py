@@ -1,83 +1,252 @@
 """The one image loader, and the crops that backbones see."""
 
 import io
+import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from showtell.config.data import Crop
 from showtell.errors import ShowtellError
 from showtell.io.files import check_size
+from showtell.vision import deep
+from showtell.vision.levels import Window, extremes, fills, to_levels
 from showtell.vision.store import Rows
 
 MAX_PIXELS = 170_000_000
 MAX_PHOTO_BYTES = 1 << 30
 # Not every format that Pillow knows: some, such as EPS, would start another program.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "JPEG2000")
+HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+UPRIGHT = {  # by EXIF's orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
-Photo = str | Path | Image.Image
+Photo = str | os.PathLike[str] | Image.Image | bytes | IO[bytes] | np.ndarray
+
+_reading = threading.Lock()  # a list may hold one open file twice
+
+
+@dataclass
+class Picture:
+    image: Image.Image  # upright, in RGB
+    bits: int = 8  # of each stored value
+    has_more_pages: bool = False
+    is_rescaled: bool = False  # not by the plain range of its type
+
+
+def is_one_photo(value: Any) -> bool:
+    """An array of names, or a stack of photos [count, height, width, channels], is several."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "buif" and value.ndim < 4
+    kinds = str | os.PathLike | Image.Image | bytes | bytearray | memoryview
+    return isinstance(value, kinds) or hasattr(value, "read")
+
+
+def photo_name(photo: Photo) -> str:
+    """What a message calls it. An open file goes by its `name`, if it has one."""
+    if isinstance(photo, str | os.PathLike):
+        return str(Path(photo))
+    if isinstance(photo, Image.Image):
+        return f"a PIL image of size {photo.size}"
+    if isinstance(photo, np.ndarray):
+        return f"an array of shape {list(photo.shape)}"
+    if isinstance(photo, bytes | bytearray | memoryview):
+        return f"a photo of {len(photo):,} bytes"
+    name = getattr(photo, "name", None)
+    return name if isinstance(name, str) else "an open file"
+
+
+def load_photo(photo: Photo, window: Window | None = None) -> Image.Image:
+    """The upright RGB picture that a viewer shows. `window` is for values of more than 8 bits."""
+    return read_picture(photo, window).image
+
+
+def read_picture(photo: Photo, window: Window | None = None) -> Picture:
+    with _named_errors(photo):
+        if isinstance(photo, np.ndarray):
+            return _from_array(photo, window)
+        if isinstance(photo, Image.Image):
+            return _from_image(photo, window)
+        with _opened(photo) as file:
+            if _is_dicom(file, photo):
+                return _from_dicom(file, window)
+            with _open_image(file) as image:
+                picture = _from_image(image, window, file)
+                picture.has_more_pages = _has_more_pages(image, photo)
+                return picture
+
+
+def stored_bits(path: Path) -> int:
+    """`Picture.bits`, with no pixel decoded."""
+    with _named_errors(path), _opened(path) as file:
+        if _is_dicom(file, path):
+            return _open_scan(file).bits
+        with _open_image(file) as image:
+            return deep.bits_of(image)
+
+
+class _Refused(Exception):
+    """Its text gives the cause and the remedy, but not the photo."""
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    check_size(path, MAX_PHOTO_BYTES)
+def _named_errors(photo: Photo) -> Iterator[None]:
     try:
-        with Image.open(path, formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
+        yield
+    except ShowtellError:
+        raise
+    except _Refused as error:
+        cause = str(error)
     except Image.DecompressionBombError:
         cause = f"past the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
     except UnidentifiedImageError:
-        empty = path.stat().st_size == 0
-        cause = "the file is empty" if empty else "not a readable image; save it as JPEG or PNG"
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        cause = f"cannot be read ({error})"
+        cause = "not a readable image; save it as JPEG or PNG"
+    except Exception as error:  # decoders fail in every way on a damaged file
+        is_closed = isinstance(photo, Image.Image) and not str(error)
+        reason = "its file has been closed" if is_closed else str(error) or type(error).__name__
+        cause = f"cannot be read ({reason})"
     else:
         return
-    raise ShowtellError(f"{path}: {cause}")
+    raise ShowtellError(f"{photo_name(photo)}: {cause}")
 
 
-def check_photo(path: Path) -> None:
-    """Decode all of it, small: a truncated JPEG passes Pillow's `verify`."""
-    with _opened(path) as image:
-        image.draft(None, (1, 1))
-        image.load()
+def _opened(photo: Any) -> IO[bytes]:
+    if isinstance(photo, str | os.PathLike):
+        check_size(Path(photo), MAX_PHOTO_BYTES)
+        return open(photo, "rb")
+    if isinstance(photo, io.TextIOBase):
+        raise _Refused("it is open for text; open it with 'rb'")
+    if hasattr(photo, "read"):
+        with _reading:
+            with suppress(OSError, AttributeError):  # a pipe or a download cannot go back
+                photo.seek(0)
+            photo = photo.read()
+    if len(photo) > MAX_PHOTO_BYTES:
+        raise _Refused(f"past the limit of {MAX_PHOTO_BYTES >> 20} MB")
+    return io.BytesIO(photo)
 
 
-def load_photo(photo: Photo) -> Image.Image:
-    """The upright RGB picture that a viewer shows."""
-    if isinstance(photo, Image.Image):
-        try:
-            if not 0 < photo.width * photo.height <= MAX_PIXELS:
-                raise ValueError(f"it must have from 1 to {MAX_PIXELS:,} pixels")
-            return _as_shown(photo)
-        except (
-            OSError,
-            SyntaxError,
-            ValueError,
-            EOFError,
-            AssertionError,
-            AttributeError,
-        ) as error:
-            cause = str(error) or "its file has been closed"
-            raise ShowtellError(
-                f"a PIL image of size {photo.size} cannot be read: {cause}"
-            ) from None
-    with _opened(Path(photo)) as image:
-        return _as_shown(image)
+def _head(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    head = file.read(132)
+    file.seek(0)
+    if not head:
+        raise _Refused("the file is empty")
+    return head
 
 
-def _as_shown(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255
-        values = np.asarray(image, dtype=np.float32)
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
-        image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
-    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+def _is_dicom(file: IO[bytes], photo: Photo) -> bool:
+    """One without the mark begins with a tag of group 2 or 8, as no other format here does."""
+    head = _head(file)
+    is_named_so = photo_name(photo).lower().endswith((".dcm", ".dicom"))
+    return head[128:] == b"DICM" or (is_named_so and head[:2] in (b"\2\0", b"\x08\0"))
+
+
+def _need(module: str, format: str) -> None:
+    if not find_spec(module):
+        raise _Refused(f"{format} needs an extra: pip install 'showtell[{format.lower()}]'")
+
+
+def _open_image(file: IO[bytes]) -> Image.Image:
+    head = _head(file)
+    if head[4:8] == b"ftyp" and head[8:12] in HEIF_BRANDS and b"avi" not in head[:40]:
+        _need("pillow_heif", "HEIC")
+        from pillow_heif import HeifImageFile
+
+        return HeifImageFile(file)
+    return Image.open(file, formats=FORMATS)
+
+
+def _open_scan(file: IO[bytes]) -> Any:
+    _need("pydicom", "DICOM")
+    from showtell.vision.dicom import Scan
+
+    return Scan(file)
+
+
+def _check_pixels(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if not width * height:
+        raise _Refused("it has no pixels")
+
+
+def _from_dicom(file: IO[bytes], window: Window | None) -> Picture:
+    scan = _open_scan(file)
+    _check_pixels(*scan.size)
+    image = Image.fromarray(scan.levels(window))
+    return Picture(_in_rgb(image), scan.bits, scan.has_more_frames)
+
+
+def _from_image(
+    image: Image.Image, window: Window | None, file: IO[bytes] | None = None
+) -> Picture:
+    """Without its `file`, deep colour has only the top bytes that Pillow keeps."""
+    _check_pixels(*image.size)
+    bits = deep.bits_of(image)
+    image.load()
+    shown = image
+    is_rescaled = False
+    if deep.is_deep_grey(image):
+        shown, is_rescaled = deep.shown_grey(image, window)
+    elif bits > 8 and file:
+        shown, is_rescaled = deep.shown_colour(image, lambda: _open_image(file), window)
+    turn = _turn_of(image)
+    upright = shown.copy() if turn is None else shown.transpose(turn)
+    # A picture that is given to this loader again must not be turned twice.
+    for key in ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"):
+        upright.info.pop(key, None)
+    return Picture(_in_rgb(upright), bits, is_rescaled=is_rescaled)
+
+
+def _from_array(array: np.ndarray, window: Window | None) -> Picture:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if array.ndim != 2 and array.shape[2:] not in ((3,), (4,)):
+        raise _Refused("give [height, width], or [height, width, channels] in RGB or RGBA")
+    _check_pixels(*array.shape[:2])
+    if array.dtype in (np.uint8, bool):
+        return _from_image(Image.fromarray(array), None)
+    values = array.astype(np.float32)
+    colour = values if values.ndim == 2 else values[..., :3]
+    white = next((top for top in (1, 255) if extremes(values)[1] <= top), 65535)
+    levels = to_levels(values, (0, white))  # of which the alpha stays
+    window = window or ((0, white) if fills(colour, white) else extremes(colour))
+    levels[tuple(map(slice, colour.shape))] = to_levels(colour, window)
+    return Picture(_in_rgb(Image.fromarray(levels)), 8 * array.itemsize)
+
+
+def _turn_of(image: Image.Image) -> Image.Transpose | None:
+    """Other tags may be wrong, and a viewer ignores a block that is damaged."""
+    with suppress(Exception):
+        return UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
+
+
+def _has_more_pages(image: Image.Image, photo: Photo) -> bool:
+    if image.format == "MPO":  # so is many a phone's JPEG, for its preview or its depth map
+        return photo_name(photo).lower().endswith(".mpo")
+    with suppress(Exception):  # what follows the first page may be damaged
+        return bool(getattr(image, "is_animated", False))
+    return True
+
+
+def _in_rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         try:
             screen = ImageCms.createProfile("sRGB")
             image = ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB")  # type: ignore[assignment]

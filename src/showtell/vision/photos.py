@@ -5,47 +5,28 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from showtell.config.data import Crop
 from showtell.errors import ShowtellError
 from showtell.io.files import check_size
 from showtell.vision import deep
 from showtell.vision.levels import Window, extremes, fills, to_levels
+from showtell.vision.pictures import FORMATS, MAX_PIXELS, Picture, as_shown, in_rgb, square
 from showtell.vision.store import Rows
 
-MAX_PIXELS = 170_000_000
 MAX_PHOTO_BYTES = 1 << 30
-# Not every format that Pillow knows: some, such as EPS, would start another program.
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "JPEG2000")
 HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-UPRIGHT = {  # by EXIF's orientation
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 Photo = str | os.PathLike[str] | Image.Image | bytes | IO[bytes] | np.ndarray
 
 _reading = threading.Lock()  # a list may hold one open file twice
-
-
-@dataclass
-class Picture:
-    image: Image.Image  # upright, in RGB
-    bits: int = 8  # of each stored value
-    has_more_pages: bool = False
-    is_rescaled: bool = False  # not by the plain range of its type
 
 
 def is_one_photo(value: Any) -> bool:
@@ -189,28 +170,14 @@ def _from_dicom(file: IO[bytes], window: Window | None) -> Picture:
     scan = _open_scan(file)
     _check_pixels(*scan.size)
     image = Image.fromarray(scan.levels(window))
-    return Picture(_in_rgb(image), scan.bits, scan.has_more_frames)
+    return Picture(in_rgb(image), scan.bits, scan.has_more_frames)
 
 
 def _from_image(
     image: Image.Image, window: Window | None, file: IO[bytes] | None = None
 ) -> Picture:
-    """Without its `file`, deep colour has only the top bytes that Pillow keeps."""
     _check_pixels(*image.size)
-    bits = deep.bits_of(image)
-    image.load()
-    shown = image
-    is_rescaled = False
-    if deep.is_deep_grey(image):
-        shown, is_rescaled = deep.shown_grey(image, window)
-    elif bits > 8 and file:
-        shown, is_rescaled = deep.shown_colour(image, lambda: _open_image(file), window)
-    turn = _turn_of(image)
-    upright = shown.copy() if turn is None else shown.transpose(turn)
-    # A picture that is given to this loader again must not be turned twice.
-    for key in ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"):
-        upright.info.pop(key, None)
-    return Picture(_in_rgb(upright), bits, is_rescaled=is_rescaled)
+    return as_shown(image, window, partial(_open_image, file) if file else None)
 
 
 def _from_array(array: np.ndarray, window: Window | None) -> Picture:
@@ -227,14 +194,7 @@ def _from_array(array: np.ndarray, window: Window | None) -> Picture:
     levels = to_levels(values, (0, white))  # of which the alpha stays
     window = window or ((0, white) if fills(colour, white) else extremes(colour))
     levels[tuple(map(slice, colour.shape))] = to_levels(colour, window)
-    return Picture(_in_rgb(Image.fromarray(levels)), 8 * array.itemsize)
-
-
-def _turn_of(image: Image.Image) -> Image.Transpose | None:
-    """Other tags may be wrong, and a viewer ignores a block that is damaged."""
-    with suppress(Exception):
-        return UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return None
+    return Picture(in_rgb(Image.fromarray(levels)), 8 * array.itemsize)
 
 
 def _has_more_pages(image: Image.Image, photo: Photo) -> bool:
@@ -245,30 +205,10 @@ def _has_more_pages(image: Image.Image, photo: Photo) -> bool:
     return True
 
 
-def _in_rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        try:
-            screen = ImageCms.createProfile("sRGB")
-            image = ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB")  # type: ignore[assignment]
-        except ImageCms.PyCMSError as error:
-            raise ValueError(f"its colour profile is damaged: {error}") from None
-    if image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
 def crop_photo(image: Image.Image, crop: Crop) -> Rows:
     """pixels[1, size, size, 3], and boxes[1, 4]: the part of the photo that they show."""
-    window = np.array([0.0, 0.0, 1.0, 1.0])
-    if crop.fit == "centre":
-        scaled = np.array(image.size) * crop.short_side // min(image.size)
-        corner = np.round((scaled - crop.size) / 2)
-        window = np.concatenate([corner / scaled, (corner + crop.size) / scaled])
-    # Resizing just the window keeps a panorama from becoming a huge intermediate.
-    left, top, right, bottom = window * np.tile(image.size, 2)
-    pixels = image.resize((crop.size,) * 2, Image.Resampling.BICUBIC, (left, top, right, bottom))
-    return {"pixels": np.asarray(pixels)[None], "boxes": window[None].astype(np.float32)}
+    pixels, window = square(image, crop.size, crop.short_side if crop.fit == "centre" else None)
+    return {"pixels": pixels[None], "boxes": window[None].astype(np.float32)}
 
 
 def scale_photo(image: Image.Image, short_side: int, long_side: int) -> np.ndarray:

@@ -15,7 +15,8 @@ from tiny_models import TEXT, VISION
 from showtell.config.data import Extractor
 from showtell.hardware.devices import CPU
 from showtell.hardware.engine import Engine, has_engine
-from showtell.io.files import write_json
+from showtell.io.digests import remembered_digests
+from showtell.io.files import file_digest, write_json
 from showtell.pretrained.locate import weights_digest
 from showtell.vision import grids
 
@@ -70,6 +71,19 @@ def test_it_gives_torchs_rows_and_converts_once(kind, monkeypatch, logs):
     assert sys.modules["openvino_telemetry"] is None
 
 
+@pytest.mark.parametrize("damage", [b"", b'{"crc32": 1', b"[]", b"{}", b"\xff\x00"])
+def test_a_damaged_description_is_made_again(damage, logs):
+    if not has_engine(CPU, "float32"):
+        pytest.skip("needs OpenVINO on x86")
+
+    def start():
+        return Engine(lambda: torch.nn.Conv2d(3, 2, 1), "key", 4, "float32")
+
+    start().about.write_bytes(damage)
+    assert [start().parameters, start().parameters] == [8, 8]  # 3 × 2 weights and 2 biases
+    assert logs.text.count("converting") == 2
+
+
 def test_weights_are_hashed_again_only_when_they_change(monkeypatch):
     (file := Path("weights.pth")).write_bytes(b"a")
     first = weights_digest(file)
@@ -78,6 +92,14 @@ def test_weights_are_hashed_again_only_when_they_change(monkeypatch):
         assert weights_digest(file) == first
     file.write_bytes(b"bb")
     assert weights_digest(file) != first
+
+
+@pytest.mark.parametrize("damage", ["", "[1]", "{\"'file'\": 1}"])
+def test_a_damaged_memo_of_digests_is_made_again(damage):
+    Path("file").write_bytes(b"a")
+    (memo := Path("memo.json")).write_text(damage)
+    assert remembered_digests(["file"], memo) == [file_digest(Path("file"))]
+    assert file_digest(Path("file")) in memo.read_text()
 
 
 @pytest.mark.slow

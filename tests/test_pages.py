@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 from contextlib import chdir
 from pathlib import Path
@@ -16,6 +17,7 @@ from support import TINY, build, need, write_frcnn_weights
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pages")]
 SCRIPT = "<script>document.title='ran'</script>"
 LONG = "a red circle " * 60 + "at last"
+LONG_PATH = "captions_" * 12 + "of_another_system.json"
 DOMAINS = ["in-domain", "near-domain", "out-domain"]
 
 
@@ -40,6 +42,7 @@ def pages(built, tmp_path_factory):
         listed = [{"id": i, "file_name": n, "domain": DOMAINS[i % 3]} for i, n in enumerate(names)]
         notes = [{"image_id": names.index(name), "caption": text} for name, text, _ in rows]
         Path("nocaps.json").write_text(json.dumps({"images": listed, "annotations": notes}))
+        Path(LONG_PATH).write_text(json.dumps(dict.fromkeys(tested, "a red circle")))
         Path("rows").mkdir()
         for i, name in enumerate(names):
             np.save(f"rows/{Path(name).stem}.npy", np.random.default_rng(i).random((4, 6)))
@@ -59,6 +62,7 @@ def pages(built, tmp_path_factory):
             models={
                 "tiny": {"scst": {"epochs": 1}},
                 "both": {"ensemble": ["tiny-seed1", "tiny-seed2"]},
+                "outside": {"predictions": LONG_PATH},
                 "imported": TINY | {"extractor": "rows"},
                 "regions": TINY | {"extractor": "frcnn"},
             },
@@ -72,6 +76,7 @@ def pages(built, tmp_path_factory):
             build("compare", comparison=name)
         for dataset, model in ("zh", "tiny"), ("wild", "tiny"), ("few", "regions"):
             build("page", dataset=dataset, model=model)
+        build("page", model="outside")
     return folder / "reports"
 
 
@@ -152,6 +157,19 @@ def test_cider_comes_first_and_the_names_stay(page, width):
     assert page.is_uncovered(page.one("tbody tr:nth-child(2) td"))
     page.js("document.querySelector('.scroll').scrollLeft = 9999")
     assert page.is_uncovered(page.one("tbody th"))
+
+
+def test_a_long_path_does_not_widen_the_page_on_a_phone(page):
+    assert LONG_PATH in page.open("scenes_outside", 360).text
+    assert page.js("return document.documentElement.scrollWidth") <= 360
+
+
+@pytest.mark.parametrize("name", ["scenes", "scenes_tiny"])
+def test_an_interval_is_whole_on_a_phone(page, name):
+    page.open(name, 360).js("document.querySelector('table').scrollIntoView()")
+    interval = page.one("tbody td small")
+    assert re.fullmatch(r"[\d.]+ to [\d.]+", interval.text)
+    assert page.is_uncovered(interval)
 
 
 def test_the_table_says_in_text_what_was_done(page):

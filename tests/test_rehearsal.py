@@ -149,7 +149,7 @@ def test_the_one_known_bad_photo_is_skipped_and_counted(released):
     build(dataset="coco")
     report = released.read("reports/coco_tiny.json")
     assert report["diagnostics"]["skipped_in_any_split"] == {"train": 1}
-    assert "1 missing or broken images of the train split were skipped." in report["warnings"]
+    assert "Skipped in the train split: 1 missing or broken image." in report["warnings"]
     shutil.copy(known, other)
     with pytest.raises(ShowtellError, match="2 of coco's 30 images"):
         build(dataset="coco")

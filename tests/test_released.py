@@ -62,7 +62,9 @@ def test_its_store_and_report_open(folder, cli):
         assert store.extractor.model_dump() == json.loads(plain.attrs["extractor"])
         np.testing.assert_array_equal(store.read("scene-0001.jpg"), plain["features"][5:10])
     cider = folder.read("reports/scenes_tiny.json")["metrics"]["CIDEr"]
-    assert f"CIDEr    {cider:.3f}" in cli("show", "reports/scenes_tiny.json").out
+    shown = cli("show", "reports/scenes_tiny.json").out
+    assert f"CIDEr    {cider:.3f}" in shown
+    assert "Build the target" not in shown
 
 
 def test_its_working_folder_is_taken_over(release, folder, computed, cli):

@@ -11,9 +11,12 @@ from statistics import mean
 
 import pytest
 from bs4 import BeautifulSoup
+from hypothesis import given
+from hypothesis import strategies as st
 from support import ROOT, Workspace, build
 
 from showtell.config import metrics
+from showtell.figures.gallery import choose
 
 ANIMALS = ["dog", "cat", "horse", "cow", "sheep", "bird"]
 TRUTH = {f"{animal}.jpg": f"a {animal} stands in the field" for animal in ANIMALS}
@@ -131,3 +134,89 @@ def test_a_page_links_only_to_comparisons_that_are_built(folder):
     Path("reports/scenes.html").unlink()
     build("page", force=["page"], model="whole")
     assert links() == []
+
+
+def test_a_page_keeps_the_spaces_of_a_caption_beside_chinese_words(folder):
+    captions = [f"a 狗 和猫 near the {animal}" for animal in ANIMALS]
+    compare(folder, mixed=captions)
+    assert {shown.text for shown in page("scenes_mixed").select(".caption")} == set(captions)
+
+
+def test_groups_are_in_the_order_of_their_numbers(folder):
+    groups = ["-3", "2.5", "9", "10", "week 9", "week 10"]
+    lines = [f"{name},{group}\n" for name, group in zip(TRUTH, groups[::-1], strict=True)]
+    Path("groups.csv").write_text("image,group\n" + "".join(lines))
+    folder.set(datasets={"scenes": {"groups": "groups.csv"}})
+    compare(folder, whole=TRUTH.values())
+    assert [row.text for row in page("scenes_whole").select("#groups + div tbody th")] == groups
+    assert [table["aria-label"] for table in page("scenes").select("#groups ~ .scroll")] == groups
+
+
+def test_one_of_a_kind_is_not_in_the_plural(folder, cli):
+    Path("captions.csv").write_text("image,caption,split,kind\ndog.jpg,a dog,test,A\n")
+    Path("silent.json").write_text(json.dumps({"dog.jpg": ""}))
+    folder.set(
+        datasets={"scenes": {"groups": "kind"}},
+        models={"silent": {"predictions": "silent.json"}},
+        compare={"scenes": {"models": ["silent"]}},
+    )
+    build("compare")
+    shown = cli("show", "reports/scenes_silent.json").out
+    pages = [page(name).body.get_text(" ") for name in ("scenes", "scenes_silent")]
+    assert all("1 caption is empty" in text for text in pages)
+    plural = r"(?<![\w.-])1 (?:test )?(?:images|captions|references|groups)"
+    assert re.findall(plural, " ".join([shown, *pages])) == []
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1, max_size=40))
+def test_random_photos_are_not_among_the_best_or_worst_however_they_are_sorted(scores):
+    merits = dict(zip(["CIDEr", "log_prob"], zip(*scores, strict=True), strict=True))
+    groups = choose(merits, len(scores))
+    for key in merits:
+        shown = [place for group in groups.values() for place in group.get(key, group.get(""))]
+        assert len(shown) == len(set(shown)) == min(len(scores), 24)
+
+
+def test_a_sweep_names_the_seed_of_a_warning_and_links_to_no_raw_report(
+    built, tmp_path, monkeypatch
+):
+    folder = built.copy(tmp_path / "work")
+    monkeypatch.chdir(folder.path)
+    folder.set(compare={"scenes": {"models": ["tiny"], "seeds": [0, 7], "split": "val"}})
+    monkeypatch.setattr(
+        "showtell.stages.score._model_warnings",
+        lambda model: ["All have it."] + ["One has it."] * (model.card.settings.seed == 7),
+    )
+    build("compare")
+    shown = [notice.text for notice in page("scenes").select(".warning") if " it." in notice.text]
+    assert shown == ["All have it.", "Seed 7: One has it."]
+    links = [link["href"] for link in page("scenes").select("a:not([href^='#'])")]
+    assert links == ["scenes.csv", "scenes.tex"]
+
+
+def test_show_says_when_a_page_or_a_report_is_out_of_date(folder, cli):
+    def shown():
+        return cli("show", "reports/scenes_mine.json").out
+
+    compare(folder, mine=TRUTH.values())
+    assert "Open in a browser: reports/scenes_mine.html" in shown()
+
+    Path("mine.json").write_text(json.dumps(dict.fromkeys(TRUTH, "an empty field")))
+    build("predictions", model="mine")
+    assert "These scores are of older captions" in shown()
+    assert "an empty field" not in shown()
+
+    build("score", model="mine")
+    assert "an empty field" in shown()
+    assert "out of date. Build the target reports/scenes_mine.html" in shown()
+    assert "Open in a browser" not in shown()
+
+    build("page", model="mine")
+    assert "Open in a browser" in shown()
+    folder.set(datasets={"scenes": {"metrics": ["rouge"]}})
+    build("score", model="mine")
+    assert "out of date" in shown()
+
+    for record in Path("reports").glob(".*.json"):  # as after `cp reports/* elsewhere`
+        record.unlink()
+    assert "an empty field" in shown()

@@ -67,6 +67,11 @@ def some(items: Iterable[object], most: int = 10) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def counted(count: int, thing: str) -> str:
+    """As in "1 caption" and "2 captions"."""
+    return f"{count} {thing}" if count == 1 else f"{count} {thing}s"
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     nearest = difflib.get_close_matches(word.lower(), choices, n=1)

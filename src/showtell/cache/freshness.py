@@ -94,6 +94,20 @@ class Cache:
         return any(self._command_forces(step) for step in (job, *crops))
 
 
+def is_behind(out: Path, read: Path) -> bool:
+    """Whether an output was made from an earlier state of a file that it read.
+
+    It needs no settings. Of a copy without its record, nothing is known.
+    """
+    later = Record.of(out)
+    earlier = Record.of(read)
+    if not later.key or not earlier.key:
+        return False
+    same_sources = earlier.sources.items() <= later.sources.items()
+    forced_since = earlier.forced_at > later.forced_at
+    return earlier.key not in later.inputs or not same_sources or forced_since
+
+
 def _changed_settings(record: Record, job: Job) -> str:
     before = record.settings
     now = job.settings_upstream()

@@ -13,7 +13,7 @@ from showtell.datasets.captions import unpack_photos
 from showtell.datasets.languages import language_of
 from showtell.datasets.manifest import Manifest, build_manifest, locate_photos
 from showtell.datasets.words import fit, tokenize
-from showtell.errors import MOST_SHOWN, listing, refuse
+from showtell.errors import MOST_SHOWN, counted, listing, refuse
 from showtell.hardware.machine import usable_cpus
 from showtell.io.files import file_digest
 from showtell.vision.inspection import bad_photos
@@ -57,7 +57,7 @@ def check(
         records.warnings += manifest.empty_splits()
     if records.warnings:
         log.warning(listing("warning", records.warnings))
-    refuse("1 problem" if len(problems) == 1 else f"{len(problems)} problems", problems)
+    refuse(counted(len(problems), "problem"), problems)
 
 
 def _summarise(manifest: Manifest, model: str, language: str) -> None:

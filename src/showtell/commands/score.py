@@ -22,7 +22,7 @@ from showtell.datasets.pairing import (
     read_references,
     without_references,
 )
-from showtell.errors import MOST_SHOWN, ShowtellError, listing, refuse, some
+from showtell.errors import MOST_SHOWN, ShowtellError, counted, listing, refuse, some
 from showtell.hardware.machine import usable_cpus
 from showtell.io.files import write_json
 from showtell.metrics import scores as scoring
@@ -93,7 +93,7 @@ def score(
         )
     if len(predicted) < len(truth.captions):
         report["warnings"].append(
-            f"Scored on the {len(predicted)} images that have predictions, of the "
+            f"Scored on the {counted(len(predicted), 'image')} with predictions, of the "
             f"{len(truth.captions)} that have references."
         )
     if domains := scores.by_domain([truth.records.images[name].domain for name in predicted]):

@@ -8,21 +8,29 @@ from typing import Any
 
 from tabulate import tabulate
 
-from showtell.errors import ShowtellError
+from showtell.cache.freshness import is_behind
+from showtell.errors import ShowtellError, counted
 from showtell.io.files import check_size, read_json
 from showtell.io.formats import REPORT
 
 
 def show(reports: list[Path]) -> None:
+    pages = []
     for path in reports:
         print(f"\n{path}\n{stored_table(path)}")
         predictions = path.with_suffix("") / "predictions.json"
-        if predictions.exists():
+        if predictions.exists() and is_behind(path, predictions):
+            print(f"  These scores are of older captions. Build the target {path} again.")
+        elif predictions.exists():
             for row in read_json(predictions)[:3]:
                 print(f"  {row['image_id']}: {row['caption']}")
-    pages = [path.with_suffix(".html") for path in reports]
-    if built := [str(page) for page in pages if page.exists()]:
-        print(f"\nOpen in a browser: {'  '.join(built)}")
+        page = path.with_suffix(".html")
+        if page.exists() and is_behind(page, path):
+            print(f"  Its page is out of date. Build the target {page} again.")
+        elif page.exists():
+            pages.append(str(page))
+    if pages:
+        print(f"\nOpen in a browser: {'  '.join(pages)}")
 
 
 def stored_table(path: Path) -> str:
@@ -38,7 +46,7 @@ def stored_table(path: Path) -> str:
 
 
 def table(report: dict[str, Any]) -> str:
-    heading = f"{report['images']} images, with 95% intervals"
+    heading = f"{counted(report['images'], 'image')}, with 95% intervals"
     if judge := report.get("provenance", {}).get("judge"):
         heading += f"; the judge is {judge['source']}"
     rows = [_row(report, key) for key in report["metrics"]]
@@ -49,10 +57,12 @@ def table(report: dict[str, Any]) -> str:
         parts += ["", tabulate(rows, headings, "plain", floatfmt=".3f", disable_numparse=[0])]
     if unseen := report.get("unseen"):
         scores = [f"{key} {value:.3f}" for key, value in unseen.items() if key != "images"]
-        heading = f"On the {unseen['images']} images that the detector never saw"
+        heading = f"On the {counted(unseen['images'], 'image')} that the detector never saw"
         parts += ["", f"{heading}: {', '.join(scores) or 'nothing to score'}"]
     if groups := report.get("groups"):
-        parts.append(f"The report and the page also score each of {len(groups)} groups.")
+        parts.append(
+            f"The report and the page also have the scores of {counted(len(groups), 'group')}."
+        )
     return textwrap.indent("\n".join(parts), "  ")
 
 

@@ -1,15 +1,15 @@
 """Which test images a page shows, and what it needs of each."""
 
 import random
+import re
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from showtell.datasets.words import join
 from showtell.figures.attention import DIM, Style, heatmap, thumbnail
 from showtell.figures.html import picture
 from showtell.io.files import read_json
@@ -25,11 +25,16 @@ def choose(scores: Mapping[str, Sequence[float]], count: int) -> dict[str, dict[
     """Positions of the best and the worst images by each score, and of random ones beside them."""
     ranked = {key: sorted(range(count), key=values.__getitem__) for key, values in scores.items()}
     each = min(EACH, count // 3) if ranked else 0
-    middle = next(iter(ranked.values()), range(count))[each : count - each]
+    shuffled = random.Random(0).sample(range(count), count)
+
+    def beside(order: list[int]) -> list[int]:
+        middle = set(order[each : count - each])
+        return [place for place in shuffled if place in middle][:EACH]
+
     groups = {
         "Best": {key: order[::-1][:each] for key, order in ranked.items()},
         "Worst": {key: order[:each] for key, order in ranked.items()},
-        "Random": {"": random.Random(0).sample(middle, min(EACH, len(middle)))},
+        "Random": {key: beside(order) for key, order in (ranked or {"": shuffled}).items()},
     }
     return {title: by_key for title, by_key in groups.items() if any(by_key.values())}
 
@@ -43,6 +48,7 @@ def shown_photo(path: str) -> Image.Image:
 
 
 def words_with_shades(
+    caption: str,
     words: list[str],
     arrays: Mapping[str, np.ndarray],
     photo: Image.Image | None,
@@ -53,22 +59,28 @@ def words_with_shades(
     size = thumbnail(photo, SHADE_SIDE).size if photo else None
     marked = _places_of(invented, words)
     shown = []
-    for i, word in enumerate(words):
+    for i, (space, word) in enumerate(_as_written(words, caption)):
         shade = None
         if size and i < MOST_WORDS:
             lit = np.asarray(heatmap(arrays["attention"][i], arrays["boxes"], size, style))
             cover = Image.fromarray(((255 - lit) * (1 - DIM)).astype(np.uint8) & 0xFC)
             shade = picture(Image.merge("LA", [Image.new("L", size), cover]), "png")
         gates = arrays["gates"][i].astype(float).round(2).tolist() if "gates" in arrays else []
-        space = _between(words[i - 1], word) if i else ""
         shown.append(
             {"text": word, "space": space, "shade": shade, "gates": gates, "invented": i in marked}
         )
     return shown
 
 
-def _between(left: str, right: str) -> str:
-    return join([left, right]).removeprefix(left).removesuffix(right)
+def _as_written(words: list[str], caption: str) -> Iterator[tuple[str, str]]:
+    """What the caption has before each word, such as a space or nothing, and then that word."""
+    rest = caption
+    for word in words:
+        if found := re.search(re.escape(word), rest, re.IGNORECASE):
+            yield rest[: found.start()], found[0]
+            rest = rest[found.end() :]
+        else:
+            yield " ", word
 
 
 def _places_of(phrases: Sequence[str], words: list[str]) -> set[int]:

@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 from PIL import Image
 
 from showtell.config.metrics import COLUMNS
+from showtell.errors import counted
 from showtell.figures.labels import by_importance, label, scaled
 from showtell.io.files import write_bytes
 
@@ -42,6 +43,7 @@ def render(template: str, out: Path, **values: object) -> None:
         lstrip_blocks=True,
     )
     environment.filters |= {
+        "counted": counted,
         "label": label,
         "score": scaled,
         "share": _share,

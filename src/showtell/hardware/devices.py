@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 import torch
 
-from showtell.errors import ShowtellError
+from showtell.errors import ShowtellError, counted
 from showtell.hardware.crowding import yield_when_crowded
 from showtell.hardware.gpus import gpu_fault, why_no_gpu
 from showtell.hardware.machine import keep_freed_memory
@@ -137,4 +137,4 @@ def running_on(device: torch.device) -> Iterator[torch.device]:
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+    return f"{platform.machine()} CPU, {counted(torch.get_num_threads(), 'thread')}"

@@ -15,15 +15,23 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.backends.cpu import get_cpu_capability
 
 from showtell.hardware.kernels import has_bfloat16, prefers_onednn
-from showtell.io.files import cache_folder, digest, read_json, write_bytes, write_json
+from showtell.io.files import cache_folder, digest, write_bytes, write_json
 
 PRECISIONS = {"float32": "f32", "bfloat16": "bf16"}
 
 log = logging.getLogger(__name__)
+
+
+class _Description(BaseModel):
+    """What lies beside a converted model."""
+
+    crc32: int
+    parameters: int
 
 
 def has_engine(device: torch.device, precision: str) -> bool:
@@ -68,10 +76,10 @@ class Engine:
 
     def _stored(self) -> tuple[np.ndarray, int] | None:
         with suppress(OSError, ValueError):  # it is missing or damaged, and is made again
-            about = read_json(self.about)
+            about = _Description.model_validate_json(self.about.read_bytes())
             blob = np.memmap(self.file, np.uint8, "c")
-            if zlib.crc32(blob.data) == about["crc32"]:
-                return blob, about["parameters"]
+            if zlib.crc32(blob.data) == about.crc32:
+                return blob, about.parameters
         return None
 
     def _convert(self, module: nn.Module, side: int) -> tuple[np.ndarray, int]:

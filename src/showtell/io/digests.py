@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from showtell.errors import ShowtellError
-from showtell.io.files import file_digest, read_json, write_json
+from pydantic import TypeAdapter
+
+from showtell.io.files import file_digest, write_json
 from showtell.io.progress import Progress
 
 
@@ -15,15 +16,15 @@ def remembered_digests(paths: Iterable[str | Path], memo: Path) -> list[str | No
     """Each file's digest, or None if it is unreadable. `memo` spares reading unchanged ones."""
     wanted = [*map(str, paths)]
     before = {}
-    with suppress(OSError, ShowtellError):
-        before = read_json(memo)
-    now: dict[str, list[Any]] = {}
+    with suppress(OSError, ValueError):  # it is missing or damaged, and is made again
+        before = TypeAdapter(dict[str, tuple[int, int, int, str]]).validate_json(memo.read_bytes())
+    now: dict[str, tuple[Any, ...]] = {}
     for path in Progress("reading", len(wanted), "files", grows=False).over(wanted):
         with suppress(OSError):
             status = os.stat(path)  # of a link's target. No copy or restore can keep the ctime.
-            stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-            known = before.get(name := ascii(path), [])
-            now[name] = known if known[:-1] == stamp else [*stamp, file_digest(Path(path))]
+            stamp = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            known = before.get(name := ascii(path), ())
+            now[name] = known if known[:-1] == stamp else (*stamp, file_digest(Path(path)))
     if now != before:
         with suppress(OSError):  # a folder that is read-only can still be planned in
             write_json(memo, now)

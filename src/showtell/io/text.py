@@ -16,6 +16,12 @@ log = logging.getLogger(__name__)
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
+def natural_order(label: str) -> tuple[list[str | float], str]:
+    """A key to sort by, under which `week 10` follows `week 9`."""
+    parts = re.split(r"((?:^-)?\d+(?:\.\d+)?)", label)  # text and numbers take turns
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)], label
+
+
 def read_text(
     path: Path,
     encoding: str | None = None,

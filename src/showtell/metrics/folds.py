@@ -1,11 +1,12 @@
 """One model's scores on several folds, as one result."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from showtell.io.text import natural_order
 from showtell.metrics.statistic import Statistic
 
 Report = dict[str, Any]
@@ -33,16 +34,22 @@ def over_folds(folds: Sequence[Statistic]) -> Statistic:
     return Statistic(np.vstack(blocks), combine)
 
 
+def merged_warnings(reports: Mapping[str, Report]) -> list[str]:
+    """Each warning once. Unless all the reports have it, it begins with its report's label."""
+    shared = set.intersection(*(set(report["warnings"]) for report in reports.values()))
+    warnings = (
+        warning if warning in shared else f"{label}: {warning}"
+        for label, report in reports.items()
+        for warning in report["warnings"]
+    )
+    return list(dict.fromkeys(warnings))
+
+
 def merged_report(reports: Sequence[Report]) -> Report:
     """The first fold's report, with all folds' warnings and their scores by group and domain."""
     if len(reports) == 1:
         return reports[0]
-    counts = Counter(warning for report in reports for warning in report["warnings"])
-    warnings = [
-        warning if counts[warning] >= len(reports) else f"Fold {number}: {warning}"
-        for number, report in enumerate(reports, 1)
-        for warning in report["warnings"]
-    ]
+    warnings = merged_warnings({f"Fold {n}": report for n, report in enumerate(reports, 1)})
     meaningless = [key for r in reports for key in r["diagnostics"].get("meaningless", ())]
     merged = reports[0] | {"warnings": warnings, "diagnostics": {"meaningless": meaningless}}
     for kind in ("groups", "domains"):
@@ -50,7 +57,8 @@ def merged_report(reports: Sequence[Report]) -> Report:
         for report in reports:
             for part, scores in report.get(kind, {}).items():
                 parts[part].append(scores)
-        merged[kind] = {part: _weighted_mean(parts[part]) for part in sorted(parts)}
+        names = sorted(parts, key=natural_order)
+        merged[kind] = {name: _weighted_mean(parts[name]) for name in names}
     return merged
 
 

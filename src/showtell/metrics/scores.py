@@ -16,6 +16,7 @@ from showtell.config.metrics import COLUMNS, DEFAULT_METRICS, METRICS, needing
 from showtell.datasets.languages import UNKNOWN, language_of
 from showtell.hardware.machine import usable_cpus
 from showtell.io.formats import REPORT
+from showtell.io.text import natural_order
 from showtell.metrics.diagnostics import diagnose
 from showtell.metrics.java import JavaError
 from showtell.metrics.measurement import Evidence, Measurement, Sample
@@ -108,7 +109,8 @@ class Scores:
             if group:
                 members[group].append(place)
         found = {}
-        for group, places in sorted(members.items()):
+        for group in sorted(members, key=natural_order):
+            places = members[group]
             counts = {key: values[places] for key, values in self.counts.items()}
             for name in self.measured:
                 if alone and METRICS[name].uses_whole_sample:
@@ -191,7 +193,8 @@ def score(
         )
     _run(scores, runnable)
     if empty := sample.captions.count(""):
-        scores.warnings.append(f"{empty} captions are empty, and get the worst score.")
+        said = "caption is empty, and gets" if empty == 1 else "captions are empty, and get"
+        scores.warnings.append(f"{empty} {said} the worst score.")
     return scores
 
 

@@ -36,8 +36,8 @@ def tokenise_for_scoring(texts: Sequence[str], language: str, tokenized: bool) -
     warnings = []
     if foreign := sum(map(in_another_script, texts)):
         warnings.append(
-            f"{foreign} of the {len(texts)} captions and references are not English. Metrics that "
-            "know only English make little of them."
+            f"Some captions or references are not English ({foreign} of {len(texts)}). Metrics "
+            "that know only English make little of them."
         )
     try:
         java_version()

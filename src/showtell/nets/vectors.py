@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from showtell.datasets.words import SPECIALS
-from showtell.errors import ShowtellError, some
+from showtell.errors import ShowtellError, counted, some
 from showtell.io.streams import batched
 from showtell.pretrained.hub import has_tokenizer
 from showtell.pretrained.load import from_transformers
@@ -30,7 +30,7 @@ def vector_table(source: Path, words: Sequence[str]) -> Tensor:
     if not found:
         raise ShowtellError(f"{source}: it has a vector for none of the captions' words.")
     if absent := [word for word in words if word not in found and word not in SPECIALS]:
-        log.warning("warning: %s lacks %d words: %s", source, len(absent), some(absent))
+        log.warning("warning: %s lacks %s: %s", source, counted(len(absent), "word"), some(absent))
     width = len(next(iter(found.values())))
     return torch.stack([found[w] if w in found else _arbitrary(w, width) for w in words])
 

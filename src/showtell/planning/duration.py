@@ -6,6 +6,7 @@ from showtell.cache.jobs import Job
 from showtell.config.catalog import Catalog
 from showtell.config.data import Extractor
 from showtell.config.model import Attend, Meshed, Model, NetworkSettings, epoch_count
+from showtell.errors import counted
 from showtell.planning import data
 from showtell.planning.rehearsal import in_words
 from showtell.vision.identity import WIDTHS
@@ -43,9 +44,9 @@ def time_on_cpu(catalog: Catalog, due: list[Job], cores: int) -> str | None:
         elif job.rule in ("train", "scst"):
             flops, fewest, epochs = _training(catalog, job)
             epoch = flops / rate
-            count = f"{fewest} to {epochs}" if fewest < epochs else epochs
+            count = f"{fewest} to {epochs} epochs" if fewest < epochs else counted(epochs, "epoch")
             name = f"{job.rule} {job.options['name']}"
-            lines.append(f"  {name:24} {in_words(epoch)} an epoch, for {count} epochs")
+            lines.append(f"  {name:24} {in_words(epoch)} an epoch, for {count}")
             least += fewest * epoch
             most += epochs * epoch
     extracting = sum(extraction.values())
@@ -54,10 +55,9 @@ def time_on_cpu(catalog: Catalog, due: list[Job], cores: int) -> str | None:
     low = in_words(extracting + least)
     high = in_words(extracting + most)
     total = low if low == high else f"{low} to {high}"
-    unit = "cores" if cores > 1 else "core"
     return "\n".join(
         [
-            f"No GPU is used, so this takes about {total} on {cores} {unit}:",
+            f"No GPU is used, so this takes about {total} on {counted(cores, 'core')}:",
             *(f"  {'extract ' + name:24} {in_words(taken)}" for name, taken in extraction.items()),
             *lines,
             f"That is a count of operations, at {GFLOPS_A_CORE} GFLOP/s a core and for captions "

@@ -8,6 +8,7 @@ from showtell.cache.attempts import timing
 from showtell.cache.jobs import Job
 from showtell.cache.records import Record
 from showtell.config.model import epoch_count
+from showtell.errors import counted
 from showtell.io.files import read_json
 from showtell.planning import data
 from showtell.planning.plan import TRAINING, Plan
@@ -50,8 +51,8 @@ def estimate(jobs: list[Job], part: int, whole: int) -> str:
         elif job.rule in TRAINING:
             steps, fewest, most = _full_training(job, scale)
             epoch = steps * loops / taken["items"]
-            count = f"{fewest} to {most}" if fewest < most else most
-            training_lines.append(f"  {job.rule:16} {in_words(epoch)} an epoch, for {count} epochs")
+            count = f"{fewest} to {most} epochs" if fewest < most else counted(most, "epoch")
+            training_lines.append(f"  {job.rule:16} {in_words(epoch)} an epoch, for {count}")
             least_training += start + fewest * epoch
             most_training += start + most * epoch
         elif "shard" in job.wildcards and job.rule != "generate":

@@ -10,14 +10,14 @@ import numpy as np
 
 from showtell.config.metrics import COLUMNS
 from showtell.decoding.results import scored_places
-from showtell.errors import ShowtellError
+from showtell.errors import ShowtellError, counted
 from showtell.figures.gallery import EACH, photo_paths, shown_photo
 from showtell.figures.html import picture, render
 from showtell.figures.labels import scaled
 from showtell.figures.tables import Cell, Row, as_csv, as_latex, warnings_of
 from showtell.io.files import read_json, write_bytes
 from showtell.io.streams import batched
-from showtell.metrics.folds import merged_report, over_folds
+from showtell.metrics.folds import merged_report, merged_warnings, over_folds
 from showtell.metrics.scores import score_again, statistics
 from showtell.metrics.statistic import Statistic, over_seeds
 
@@ -76,11 +76,11 @@ def run(
     for row in rows:
         row.folds = folds
         row.cost = results[row.first_run].get("cost", {})
-        warnings = (text for run in row.runs for text in summaries[run]["warnings"])
-        row.warnings = list(dict.fromkeys(warnings))
+        by_seed = {f"Seed {seed}": summaries[run] for run, seed in row.runs.items()}
+        row.warnings = merged_warnings(by_seed)
 
     kind = "test" if split == "test" else "validation"
-    about = f"{sum(map(len, images))} {kind} images of {dataset}"
+    about = f"{counted(sum(map(len, images)), f'{kind} image')} of {dataset}"
     if folds:
         about += f", in {len(folds)} folds"
     write_bytes(table, as_csv(rows).encode())

@@ -15,7 +15,7 @@ from showtell.cache.keys import revised
 from showtell.cache.paths import output, saved
 from showtell.cache.work import Work
 from showtell.config.data import Crop
-from showtell.errors import ShowtellError, some
+from showtell.errors import ShowtellError, counted, some
 from showtell.io import migrations
 from showtell.io.files import read_json, write_json
 from showtell.io.progress import Progress
@@ -101,7 +101,7 @@ def _extract(
     others = folder.parents[1].glob(f"*/*.{revised(identity.key, *stages)}/*.h5")
     others = (part for part in others if part.parent != folder)
     if shared := cache.borrow(cache.missing(digests.values()), others):
-        log.info("the rows of %d photos were extracted for other data sets already", shared)
+        log.info("the rows of %s were extracted before, and are copied", counted(shared, "photo"))
     missing = cache.missing(digests.values())
     _announce("extracting", len(missing), len(digests), folder)
     if missing:  # else torch need not even load

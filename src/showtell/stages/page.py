@@ -56,7 +56,7 @@ def run(
             "name": name,
             "photo": photo and picture(photo),
             "words": words_with_shades(
-                row["words"], its_arrays, shaded, written["style"], invented
+                row["caption"], row["words"], its_arrays, shaded, written["style"], invented
             ),
             "score": scores[place].get(ranked_by),
             "log_prob": row["log_prob"],

@@ -11,7 +11,7 @@ from showtell.datasets.objects import Objects
 from showtell.datasets.predicted import cut_off_warning
 from showtell.datasets.separation import copies_warning, cut_groups_warning
 from showtell.decoding.results import scored_places
-from showtell.errors import ShowtellError, refuse, some
+from showtell.errors import ShowtellError, counted, refuse, some
 from showtell.io.files import read_json, write_arrays, write_json
 from showtell.metrics.measurement import Evidence
 from showtell.metrics.scores import score
@@ -214,7 +214,7 @@ def _model_warnings(folder: ModelFolder | None) -> list[str]:
 
 def _caption_warnings(diagnostics: Json) -> list[str]:
     warnings = [
-        f"{count} missing or broken images of the {split} split were skipped."
+        f"Skipped in the {split} split: {counted(count, 'missing or broken image')}."
         for split, count in diagnostics["skipped_in_any_split"].items()
     ]
     if count := diagnostics["cut_off"]:
@@ -223,6 +223,6 @@ def _caption_warnings(diagnostics: Json) -> list[str]:
         )
     if unmet := diagnostics["unmet_constraints"]:
         warnings.append(
-            f"{len(unmet)} captions could not meet their constraints: {some(unmet, 3)}."
+            f"The constraints were not met in {counted(len(unmet), 'caption')}: {some(unmet, 3)}."
         )
     return warnings

@@ -146,6 +146,7 @@ EDITS = {
     "limit": {"limit": 12},
     "language": {"language": "de"},
     "skip_bad_images": {"skip_bad_images": True},
+    "window": {"window": [0, 4095]},
     "metrics": {"metrics": ["rouge"]},
     "objects": {"metrics": ["chair"], "objects": "objects.json"},
     "groups": {"groups": "kind"},

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from showtell.cache.keys import non_defaults
 from showtell.config.catalog import Catalog
 from showtell.config.network_file import code_key, load_class, split_source
-from showtell.datasets.names import is_photo, walk
+from showtell.datasets.names import is_readable_photo, is_unread, unread_warning, walk
 from showtell.decoding.answers import answer
 from showtell.decoding.caption_log import CaptionLog
 from showtell.decoding.options import Options
@@ -23,6 +23,7 @@ from showtell.io.files import digest, file_digest
 from showtell.io.progress import Progress
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.neighbours import FILES
+from showtell.vision.levels import Window
 from showtell.vision.photos import load_photo
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ def caption(
             if outcome.unmet:
                 unmet.append(f"{photo}: could not say {', '.join(outcome.unmet)}")
             if figures:
-                figures.draw(photo, outcome, captioner.generator.style)
+                figures.draw(photo, outcome, captioner.generator.style, folder.card.window)
             line = answer(photo, outcome, sentence, alternatives=bool(top or sample))
             if out:
                 written.add(line)
@@ -120,6 +121,8 @@ def _how(
     if (others := replace(options, beam=None, attention=False)) != Options():
         asked.append(astuple(others))
     asked += [code_key(split_source(source)[0]) for source in network]
+    if folder.card.window:
+        asked.append(folder.card.window)
     settings = folder.card.settings.decode
     decode = settings.model_dump(include={*ALWAYS_IN_STAMPS, *non_defaults(settings)})
     if decode["consensus"]:
@@ -135,15 +138,19 @@ def _find_photos(arguments: list[str]) -> tuple[list[str], list[str]]:
     for argument in arguments:
         if not os.path.isdir(argument):
             photos.append(argument)
-        elif found := [path for name, path in walk(argument, failures.append) if _is_subject(name)]:
+            continue
+        files = [path for _, path in walk(argument, failures.append)]
+        if unread := [*filter(is_unread, files)]:
+            log.warning("warning: %s", unread_warning(unread))
+        if found := [*filter(_is_subject, files)]:
             photos += found
         else:
             failures.append(f"{argument}: no photos in this folder")
     return list(dict.fromkeys(map(os.path.normpath, photos))), failures
 
 
-def _is_subject(name: str) -> bool:
-    return is_photo(name) and not name.endswith(".attention.png")  # not our own figures
+def _is_subject(path: str) -> bool:
+    return is_readable_photo(path) and not path.endswith(".attention.png")  # not our own figures
 
 
 def _move_to_its_environment(folder: ModelFolder) -> None:
@@ -178,10 +185,11 @@ class _Figures:
             return self._comment(photo).encode() in self._path(photo).read_bytes()
         return False
 
-    def draw(self, photo: str, caption: "Caption", style: Style) -> None:
+    def draw(self, photo: str, caption: "Caption", style: Style, window: Window | None) -> None:
         if caption.attention is None or caption.boxes is None:
             raise ShowtellError(
                 "this network's `step` explains no attention. Leave out --attention."
             )
-        shown = load_photo(photo), caption.words, caption.attention, caption.boxes, style
+        picture = load_photo(photo, window)
+        shown = picture, caption.words, caption.attention, caption.boxes, style
         write_figure(*shown, self._path(photo), self._comment(photo))

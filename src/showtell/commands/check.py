@@ -12,11 +12,12 @@ from showtell.config.data import Columns, Dataset
 from showtell.datasets.captions import unpack_photos
 from showtell.datasets.languages import language_of
 from showtell.datasets.manifest import Manifest, build_manifest, locate_photos
+from showtell.datasets.separation import copies
 from showtell.datasets.words import fit, tokenize
-from showtell.errors import MOST_SHOWN, counted, listing, refuse
+from showtell.errors import MOST_SHOWN, counted, listing, refuse, some
 from showtell.hardware.machine import usable_cpus
 from showtell.io.files import file_digest
-from showtell.vision.inspection import bad_photos
+from showtell.vision.inspection import Facts, inspect_photos
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +43,12 @@ def check(
             unpack_photos(captions, Path(folder))
             locate_photos(manifest, settings, [folder])
         names = [item.name for item in manifest.items] if images else []
-        bad = bad_photos(names, manifest.paths, images, usable_cpus())
+        found = inspect_photos(names, manifest.paths, settings.images, usable_cpus())
+        bad = found.bad
         paths = {name: Path(path) for name, path in manifest.paths.items() if name not in bad}
-        manifest.separate(settings, {name: file_digest(path) for name, path in paths.items()})
+        digests = {name: file_digest(path) for name, path in paths.items()}
+        manifest.separate(settings, digests)
+    records.warnings += found.warnings()
     problems = records.problems + manifest.with_own_names(bad)
     if dump:
         for image, caption, _ in records.captions:
@@ -52,12 +56,27 @@ def check(
                 print(json.dumps({"image": image, "caption": caption}, ensure_ascii=False))
     elif manifest.items:
         _summarise(manifest, model, language)
+        if found.good:
+            _summarise_photos(list(found.good.values()), copies(digests))
     # Only a warning here: the settings may give the splits, or another file more images.
     if not (dump or problems):
         records.warnings += manifest.empty_splits()
     if records.warnings:
         log.warning(listing("warning", records.warnings))
     refuse(counted(len(problems), "problem"), problems)
+
+
+def _summarise_photos(photos: list[Facts], same: list[list[str]]) -> None:
+    sizes = sorted((facts.size for facts in photos), key=lambda size: (size[0] * size[1], size))
+    least, median, most = ("{}×{}".format(*sizes[i]) for i in (0, len(sizes) // 2, -1))
+    print(f"sizes:   {least} to {most}, median {median}" if least != most else f"sizes:   {most}")
+    depths = sorted(Counter(facts.bits for facts in photos).items())
+    print("depths:  " + ", ".join(f"{count} of {bits} bits" for bits, count in depths))
+    if rescaled := sum(facts.is_rescaled for facts in photos):
+        print(f"         {rescaled} shown in a range of their own; `window:` states one for all")
+    examples = some((" = ".join(names[:3]) for names in same), 3)
+    extra = sum(len(names) - 1 for names in same)
+    print(f"copies:  {extra}: {examples}" if same else "copies:  none")
 
 
 def _summarise(manifest: Manifest, model: str, language: str) -> None:

@@ -28,7 +28,7 @@ from showtell.io.files import write_json
 from showtell.metrics import scores as scoring
 from showtell.metrics.measurement import Evidence
 from showtell.pretrained.locate import locate, pin
-from showtell.vision.inspection import bad_photos
+from showtell.vision.inspection import inspect_photos
 
 log = logging.getLogger(__name__)
 
@@ -149,6 +149,6 @@ def _photos(names: Sequence[str], truth: References, folders: list[str]) -> list
             paths[name] = listed[found[0]]
         elif found:
             problems[name] = f"image {name} could be {some(found, 4)}"
-    problems = bad_photos([*names], paths, folders, usable_cpus()) | problems
+    problems = inspect_photos([*names], paths, folders, usable_cpus()).bad | problems
     refuse("the metrics need every photo", [*problems.values()], "Mend them, or check --images.")
     return [*paths.values()]

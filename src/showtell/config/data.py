@@ -64,6 +64,12 @@ def known_encoding(name: str) -> str:
     return name
 
 
+def rising(window: tuple[float, float]) -> tuple[float, float]:
+    if window[0] >= window[1]:
+        raise ValueError("give the value of black and then a greater one of white, as in [0, 4095]")
+    return window
+
+
 class Dataset(Section):
     images: Several[str] = []
     """Folders of photos, searched recursively. Imported features and Parquet's photos need none."""
@@ -93,6 +99,8 @@ class Dataset(Section):
     """A spaCy language code. Captions that are clearly not English need none."""
     skip_bad_images: bool = False
     """Leave out missing and broken images, and count them in the report."""
+    window: Annotated[tuple[float, float], AfterValidator(rising)] | None = None
+    """The values shown as black and as white, such as `[0, 4095]`, in photos of over 8 bits."""
     metrics: Several[MetricName] = [*DEFAULT_METRICS]
     """What its reports hold."""
     judge: str = JUDGE

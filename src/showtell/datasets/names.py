@@ -6,13 +6,22 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 
-from showtell.errors import ShowtellError
+from showtell.errors import ShowtellError, some
 
-# HEIC is listed so that such photos are named as unreadable, and not passed over.
-SUFFIXES = "jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|ppm|pgm|jp2|heic|heif"
+EXTRAS = {"heic": "pillow_heif", "dicom": "pydicom"}  # and the module that each one brings
+_HEIC = (".heic", ".heif", ".hif")
+_DICOM = (".dcm", ".dicom")
+_READ = "jpe?g|jfif|mpo|png|webp|gif|bmp|tiff?|avif|ppm|pgm|jp2|j2k|heic|heif|hif|dcm|dicom"
+# Cameras' raw files, drawings and volumes. They are known so as to be named, and not passed over.
+_UNREAD = "cr2|cr3|nef|arw|dng|orf|raf|rw2|jxl|psd|svg|eps|tga|exr|fits|svs|ndpi|nii|nii\\.gz|mha"
+UNREAD = "this format is not read; save it as JPEG, PNG or TIFF"
+SUFFIXES = f"{_READ}|{_UNREAD}"
 _PHOTO = re.compile(rf"\.(?:{SUFFIXES})$", re.IGNORECASE)
+_UNREAD_PHOTO = re.compile(rf"\.(?:{_UNREAD})$", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.\d*[a-z]\w*$", re.IGNORECASE)  # not the end of a UID such as 1.2.840
 _COCO = re.compile(r"(?:coco_[a-z]+\d+_)?\d{12}\.jpg")  # as named in 2014 or in 2017
 _NUMBER = re.compile(r"(?:coco_[a-z]+\d+_)?0*(\d+)")
 
@@ -26,7 +35,37 @@ def clean_name(name: str) -> str:
 
 
 def is_photo(name: str) -> bool:
+    """By its name alone, whether or not its format is read."""
     return bool(_PHOTO.search(name))
+
+
+def is_unread(name: str) -> bool:
+    return bool(_UNREAD_PHOTO.search(name))
+
+
+def unread_warning(paths: Sequence[str]) -> str:
+    return (
+        f"files in a format that is not read are passed over ({len(paths)}): {some(paths, 3)}; "
+        "save them as JPEG, PNG or TIFF"
+    )
+
+
+def is_readable_photo(path: str) -> bool:
+    """Scanners give their DICOM files no suffix, so such a file's first bytes tell."""
+    if _SUFFIX.search(path):
+        return is_photo(path) and not is_unread(path)
+    if os.path.basename(path) == "DICOMDIR" or not os.path.isfile(path):  # a disc's index
+        return False
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(132)[128:] == b"DICM"
+    return False
+
+
+def extra_for(path: str) -> str | None:
+    """The extra that a listed photo needs, going by its name."""
+    if path.lower().endswith(_HEIC):
+        return "heic"
+    return "dicom" if path.lower().endswith(_DICOM) or not is_photo(path) else None
 
 
 @cache
@@ -69,7 +108,7 @@ def list_photos(
     places = defaultdict(list)
     for folder in dict.fromkeys(folders):
         for name, path in walk(folder, unreadable):
-            if is_photo(name):
+            if is_readable_photo(path):
                 places[name].append(path)
     return {
         name if len(paths) == 1 else clean_name(os.path.normpath(path)): path
@@ -100,12 +139,16 @@ class Finder:
 
     def _ending_in_anew(self, key: str, folders: Folders, file: str, whole: bool) -> list[str]:
         # Two file names must be the same; a bare id may stand for either.
-        return [
+        found = [
             name
             for name, depth, its_file in self._index.get((key, folders), ())
             if (file == its_file or not (file and its_file))
             and (depth == len(folders) or not whole)
         ]
+        # A scan often lies beside the picture that was made from it for training.
+        scans = {name for name in found if name.lower().endswith(_DICOM)}
+        converted = {os.path.splitext(name)[0] for name in found if name not in scans}
+        return [n for n in found if n not in scans or os.path.splitext(n)[0] not in converted]
 
     def find(self, wanted: str) -> list[str]:
         """Every name that could be meant; more than one is for the caller to refuse."""

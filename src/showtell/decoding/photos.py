@@ -158,7 +158,7 @@ class PhotoCaptioner:
 
         def prepare(photo: Photo) -> dict[str, Rows] | ShowtellError:
             try:
-                picture = read_picture(photo)
+                picture = read_picture(photo, self.folder.card.window)
             except ShowtellError as error:
                 return error
             if picture.has_more_pages:

@@ -13,7 +13,7 @@ from PIL import Image
 from showtell.figures.attention import DIM, Style, heatmap, thumbnail
 from showtell.figures.html import picture
 from showtell.io.files import read_json
-from showtell.vision.photos import load_photo
+from showtell.vision.photos import load_listed
 
 EACH = 8
 PHOTO_SIDE = 440
@@ -39,12 +39,13 @@ def choose(scores: Mapping[str, Sequence[float]], count: int) -> dict[str, dict[
     return {title: by_key for title, by_key in groups.items() if any(by_key.values())}
 
 
-def photo_paths(photos: Path | None) -> dict[str, str]:
-    return {name: path for name, (_, path) in read_json(photos).items()} if photos else {}
+def photo_paths(photos: Path | None) -> dict[str, list[str]]:
+    """Each photo's [key, path], by its name."""
+    return read_json(photos) if photos else {}
 
 
-def shown_photo(path: str) -> Image.Image:
-    return thumbnail(load_photo(path), PHOTO_SIDE)
+def shown_photo(listed: Sequence[str]) -> Image.Image:
+    return thumbnail(load_listed(listed), PHOTO_SIDE)
 
 
 def words_with_shades(

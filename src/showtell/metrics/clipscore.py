@@ -17,6 +17,7 @@ from showtell.io.streams import batched
 from showtell.metrics.measurement import Measurement, Sample
 from showtell.metrics.statistic import mean_counts
 from showtell.pretrained.load import from_transformers, processor_of
+from showtell.vision.levels import Window
 from showtell.vision.photos import load_photo
 from showtell.vision.texts import knows_only_english
 
@@ -29,11 +30,14 @@ BATCH = 8
 class Judge:
     """A model that embeds texts and photos. Its weights load only with the first score."""
 
-    def __init__(self, folder: Path, precision: str = "float32") -> None:
+    def __init__(
+        self, folder: Path, precision: str = "float32", window: Window | None = None
+    ) -> None:
         from transformers import AutoConfig
 
         self.folder = folder
         self.precision = precision
+        self.window = window
         self.processor = processor_of(folder, KINDS, "a judge such as CLIP or SigLIP")
         config = AutoConfig.from_pretrained(folder)
         self.length = config.text_config.max_position_embeddings
@@ -63,7 +67,8 @@ class Judge:
         refuse(heading, problems, "Shorten them, choose another judge, or leave out clipscore.")
 
     def _photos(self, paths: list[str]) -> Any:
-        pixels = self.processor(images=[*map(load_photo, paths)], return_tensors="pt")
+        images = [load_photo(path, self.window) for path in paths]
+        pixels = self.processor(images=images, return_tensors="pt")
         return self._model.get_image_features(**pixels.to(DTYPES[self.precision]))
 
     def _texts(self, texts: list[str]) -> Any:

@@ -33,6 +33,8 @@ from showtell.model_folder.neighbours import FILES
 from showtell.model_folder.trained_on import TRAINED_ON, UNKNOWN, TrainedOn
 from showtell.pretrained.locate import locate_pinned, weights_digest
 from showtell.vision.identity import ExtractorId
+from showtell.vision.levels import Window
+from showtell.vision.picture_keys import has_other_window
 from showtell.vision.store import Store
 
 CARD = "model.json"
@@ -55,6 +57,7 @@ class Card(Section):
     vectors_commit: str | None = None
     extractor: ExtractorId = ExtractorId()
     detector: ExtractorId = ExtractorId()  # that finds the constraints
+    window: Window | None = None  # in which it has seen photos of more than 8 bits
     members: int = 0
     labelled_by: list[str] = []  # the models that wrote its training captions
     network_code: str | None = None  # a digest of the files of a user's network
@@ -65,6 +68,16 @@ class Card(Section):
     def steps(self, setting: int | str) -> int:
         """How many steps a search takes. `auto` fits the longest training caption and its end."""
         return self.max_words + 1 if isinstance(setting, str) else setting
+
+    def other_window(self, stores: Sequence[Store]) -> list[str]:
+        """A warning, if these stores' deep photos were not shown as in training."""
+        if not any(has_other_window(store.digests, self.window) for store in stores):
+            return []
+        stated = list(self.window) if self.window else "null"
+        return [
+            "This model saw photos of more than 8 bits in another range than this data set shows. "
+            f"Give the data set `window: {stated}`."
+        ]
 
     def unread_rows(self, store: Store) -> list[str]:
         """A warning, if `rows` would cut what looks like an imported grid."""
@@ -148,7 +161,9 @@ class ModelFolder:
             members = self.networks()
         with atomic(out) as draft:
             card = self.card.model_copy(update={"members": len(members)})
-            unused = {key for key in ("labelled_by", "network_code") if not getattr(card, key)}
+            unused = {
+                key for key in ("labelled_by", "network_code", "window") if not getattr(card, key)
+            }
             write_json(draft / CARD, card.model_dump(mode="json", exclude=unused), indent=1)
             write_json(draft / WORDS, self.vocabulary.words, indent=0)
             write_json(draft / "history.json", self.history, indent=1)

@@ -70,9 +70,19 @@ def captions(catalog: Catalog, dataset: str) -> Job:
 def photos(catalog: Catalog, dataset: str) -> Job:
     dataset = catalog.unfolded(dataset)
     job = manifest_job(catalog, "photos", "manifest.photos", dataset, "photos")
+    if stated := window(catalog, dataset):
+        job.settings["window"] = stated
     job.places = _part(catalog, dataset, "places", job.reads)
     job.checks.append(partial(_check_has_photos, catalog, dataset))
     return job
+
+
+def window(catalog: Catalog, dataset: str) -> tuple[float, float] | None:
+    """A test-only set is read as the set that its models learnt from, unless it says otherwise."""
+    settings = catalog.dataset(dataset)
+    if settings.train_on and not settings.window:
+        return catalog.dataset(settings.train_on).window
+    return settings.window
 
 
 def has_photos(catalog: Catalog, dataset: str) -> bool:

@@ -237,6 +237,8 @@ def model_folder(catalog: Catalog, dataset: str, model: str) -> Job:
             job.inputs["stand_in"] = features.weights(catalog, str(settings.extractor))
         _read_given_model(catalog, job, settings)
         return job
+    if window := data.window(catalog, dataset):
+        job.settings["window"] = window
     if labellers := data.labelled_by(catalog, dataset):
         job.settings["labelled_by"] = labellers
     if settings.ensemble:

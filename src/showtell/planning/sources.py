@@ -21,6 +21,7 @@ from showtell.errors import ShowtellError
 from showtell.hardware.machine import collector_paused
 from showtell.io.files import digest, read_json, write_json
 from showtell.metrics.java import JavaError, java_version
+from showtell.planning.photo_reading import ways_of_reading
 from showtell.pretrained.locate import files_beside, locate, weights_files
 
 Digests = dict[str, str | None]  # of photos, by their images' names
@@ -139,7 +140,8 @@ def part(which: str, name: str, settings: dict[str, Any], downloaded: list[str])
         return None
     if which == "photos":
         digests = found["digests"] or photo_digests(name, found["paths"])
-        return digest([list(digests), list(digests.values())])
+        ways = ways_of_reading(name, found["paths"], digests)
+        return digest([list(digests), list(digests.values()), *ways])
     return found[which]
 
 

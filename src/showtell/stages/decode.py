@@ -59,6 +59,7 @@ def run(
             "This model, or one that it comes from, does not say which photos it was trained on. "
             "If any of them are in this split, its scores are too high."
         )
+    warnings += folder.card.other_window(stores)
     pairs = zip(folder.networks(), cycle(stores))
     keys = ("log_prob", "words", "ended", "unmet")
     images.write(

@@ -22,7 +22,7 @@ from showtell.io.progress import Progress
 from showtell.io.streams import batched, prefetched
 from showtell.metrics.detector_fit import FIRST_PHOTOS, DetectorFit, classes_to_try
 from showtell.vision.identity import ExtractorId
-from showtell.vision.photos import crop_photo, in_shard, load_photo
+from showtell.vision.photos import crop_photo, in_shard, load_listed
 from showtell.vision.row_cache import RowCache
 from showtell.vision.store import Rows
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from showtell.vision.grids import Grid
     from showtell.vision.regions import Detector
 
-Photos = dict[str, list[str]]  # [digest, path] by name
+Photos = dict[str, list[str]]  # [key, path] by name
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +38,9 @@ log = logging.getLogger(__name__)
 def _prepared(
     prepare: Callable[[Any], Rows], photos: Photos, digests: list[str], threads: int, ahead: int = 8
 ) -> Iterator[tuple[str, Rows]]:
-    paths = {photo[0]: photo[1] for photo in photos.values()}
+    listed = {photo[0]: photo for photo in photos.values()}
     return prefetched(
-        lambda d: (d, prepare(load_photo(paths[d]))), digests, threads=threads, ahead=ahead
+        lambda d: (d, prepare(load_listed(listed[d]))), digests, threads=threads, ahead=ahead
     )
 
 

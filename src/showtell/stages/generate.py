@@ -16,7 +16,7 @@ from showtell.io.files import digest, publish, read_json, write_json
 from showtell.io.progress import Progress
 from showtell.io.streams import batched
 from showtell.pretrained.locate import locate
-from showtell.vision.photos import in_shard, load_photo
+from showtell.vision.photos import in_shard, load_listed
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +38,10 @@ def shard(
     inputs = run_key("generate.shard", model=pinned["content"], settings=settings)
     folder = work.use(saved("captions", dataset, digest(inputs)))
     mine = in_shard({n: listed[n] for n in Split(captions, split, [listed]).names}, shard)
-    paths = {folder / f"{photo}.json": path for photo, path in mine.values()}
+    sources = {folder / f"{photo[0]}.json": photo for photo in mine.values()}
     earlier = folder.with_name(digest(inputs | {"revision": 1}))
-    _adopt_right_captions(earlier, [*paths], pinned, settings)
-    missing = [f for f in paths if not f.exists() or read_json(f)["forced"] < work.forced]
+    _adopt_right_captions(earlier, [*sources], pinned, settings)
+    missing = [f for f in sources if not f.exists() or read_json(f)["forced"] < work.forced]
     log.info("captioning %d of %d photos into %s", len(missing), len(mine), folder)
     if missing:  # else torch need not even load
         from showtell.decoding.ready_made import ReadyMadeCaptioner
@@ -54,7 +54,7 @@ def shard(
             about = {"parameters": parameters(model.model), "device": describe(claimed)}
             progress = Progress("captioning", len(missing), "photos")
             for files in batched(missing, model.batch):
-                images = [load_photo(paths[file]) for file in files]
+                images = [load_listed(sources[file]) for file in files]
                 began = time.monotonic()
                 written = model(images, int(digest([settings.seed, files[0].stem])[:15], 16))
                 taken = {"seconds": (time.monotonic() - began) / len(files), "forced": work.forced}

@@ -12,6 +12,7 @@ from showtell.model_folder.folder import Card, ModelFolder, check_same_words
 from showtell.model_folder.neighbours import CAPTIONS, FILES
 from showtell.model_folder.trained_on import TrainedOn
 from showtell.vision.identity import ExtractorId
+from showtell.vision.levels import Window
 
 
 def run(
@@ -24,6 +25,7 @@ def run(
     neighbours: Path | None = None,
     stand_in: Path | None = None,
     labelled_by: Sequence[str] = (),
+    window: Window | None = None,
 ) -> None:
     """A `given` model keeps its own settings of the search, except those that `decode` states.
 
@@ -43,6 +45,7 @@ def run(
         found = ExtractorId(**read_json(detector) if detector else {})
         card = card.model_copy(update={"detector": found})
     card = card.model_copy(update={"labelled_by": [*labelled_by] or card.labelled_by})
+    card = card.model_copy(update={"window": window or folder.card.window})
     members = [network for member in folders for network in member.networks()] if ensemble else []
     history = [] if ensemble else folder.history
     if not card.settings.decode.consensus:

@@ -19,6 +19,7 @@ from showtell.metrics.tokens import plain_tokens
 from showtell.metrics.unseen import note_unseen
 from showtell.model_folder.folder import ModelFolder
 from showtell.pretrained.locate import locate
+from showtell.vision.picture_keys import window_in
 
 log = logging.getLogger(__name__)
 
@@ -117,14 +118,15 @@ def _evidence(names: list[str], checked: Json, photos: Path | None) -> Evidence:
     found = Evidence(names)
     if objects := checked.get("objects"):
         found = replace(found, objects=Objects(*objects))
+    listed = read_json(photos) if photos else {}
     if photos:
-        listed = read_json(photos)
         refuse("the metrics need every photo, and lack", [n for n in names if n not in listed])
         found = replace(found, photos=[listed[name][1] for name in names])
     if judge := checked.get("judge"):
         from showtell.metrics.clipscore import Judge
 
-        found = replace(found, judge=Judge(locate(judge["source"], judge["commit"])))
+        window = window_in(key for key, _ in listed.values())
+        found = replace(found, judge=Judge(locate(judge["source"], judge["commit"]), window=window))
     return found
 
 

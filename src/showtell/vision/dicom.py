@@ -18,7 +18,8 @@ class Scan:
 
     def __init__(self, file: IO[bytes]) -> None:
         self.data = pydicom.dcmread(file, force=True)  # old files have no preamble
-        if not any(f"{kind}PixelData" in self.data for kind in ("", "Float", "DoubleFloat")):
+        has_pixels = any(f"{kind}PixelData" in self.data for kind in ("", "Float", "DoubleFloat"))
+        if not (has_pixels and "Columns" in self.data):
             raise ValueError("it holds no DICOM image")
         self.data.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
         self.size = (self.data.Columns, self.data.Rows)

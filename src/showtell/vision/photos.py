@@ -3,7 +3,7 @@
 import io
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
@@ -14,10 +14,12 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from showtell.config.data import Crop
+from showtell.datasets.names import EXTRAS, UNREAD, is_unread
 from showtell.errors import ShowtellError
 from showtell.io.files import check_size
 from showtell.vision import deep
 from showtell.vision.levels import Window, extremes, fills, to_levels
+from showtell.vision.picture_keys import digest_in, window_in
 from showtell.vision.pictures import FORMATS, MAX_PIXELS, Picture, as_shown, in_rgb, square
 from showtell.vision.store import Rows
 
@@ -54,6 +56,12 @@ def photo_name(photo: Photo) -> str:
 def load_photo(photo: Photo, window: Window | None = None) -> Image.Image:
     """The upright RGB picture that a viewer shows. `window` is for values of more than 8 bits."""
     return read_picture(photo, window).image
+
+
+def load_listed(listed: Sequence[str]) -> Image.Image:
+    """A data set's photo, from the [key, path] that its list of photos has."""
+    key, path = listed
+    return load_photo(path, window_in([key]))
 
 
 def read_picture(photo: Photo, window: Window | None = None) -> Picture:
@@ -96,6 +104,8 @@ def _named_errors(photo: Photo) -> Iterator[None]:
         cause = f"past the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
     except UnidentifiedImageError:
         cause = "not a readable image; save it as JPEG or PNG"
+        if is_unread(photo_name(photo)):
+            cause = UNREAD
     except Exception as error:  # decoders fail in every way on a damaged file
         is_closed = isinstance(photo, Image.Image) and not str(error)
         reason = "its file has been closed" if is_closed else str(error) or type(error).__name__
@@ -137,15 +147,15 @@ def _is_dicom(file: IO[bytes], photo: Photo) -> bool:
     return head[128:] == b"DICM" or (is_named_so and head[:2] in (b"\2\0", b"\x08\0"))
 
 
-def _need(module: str, format: str) -> None:
-    if not find_spec(module):
-        raise _Refused(f"{format} needs an extra: pip install 'showtell[{format.lower()}]'")
+def _need(extra: str) -> None:
+    if not find_spec(EXTRAS[extra]):
+        raise _Refused(f"{extra.upper()} needs an extra: pip install 'showtell[{extra}]'")
 
 
 def _open_image(file: IO[bytes]) -> Image.Image:
     head = _head(file)
     if head[4:8] == b"ftyp" and head[8:12] in HEIF_BRANDS and b"avi" not in head[:40]:
-        _need("pillow_heif", "HEIC")
+        _need("heic")
         from pillow_heif import HeifImageFile
 
         return HeifImageFile(file)
@@ -153,7 +163,7 @@ def _open_image(file: IO[bytes]) -> Image.Image:
 
 
 def _open_scan(file: IO[bytes]) -> Any:
-    _need("pydicom", "DICOM")
+    _need("dicom")
     from showtell.vision.dicom import Scan
 
     return Scan(file)
@@ -170,7 +180,8 @@ def _from_dicom(file: IO[bytes], window: Window | None) -> Picture:
     scan = _open_scan(file)
     _check_pixels(*scan.size)
     image = Image.fromarray(scan.levels(window))
-    return Picture(in_rgb(image), scan.bits, scan.has_more_frames)
+    is_deep_grey = scan.bits > 8 and image.mode == "L"
+    return Picture(in_rgb(image), scan.bits, scan.has_more_frames, is_rescaled=is_deep_grey)
 
 
 def _from_image(
@@ -219,8 +230,10 @@ def scale_photo(image: Image.Image, short_side: int, long_side: int) -> np.ndarr
 
 
 def in_shard(photos: dict[str, list[str]], shard: str) -> dict[str, list[str]]:
-    """The photos, each [digest, path], that fall into a shard such as `2-of-4` by their digest."""
+    """The photos, each [key, path], that fall into a shard such as `2-of-4` by their digest."""
     number, count = map(int, shard.split("-of-"))
     return {
-        name: photo for name, photo in photos.items() if int(photo[0], 16) % count == number - 1
+        name: photo
+        for name, photo in photos.items()
+        if int(digest_in(photo[0]), 16) % count == number - 1
     }

@@ -17,6 +17,7 @@ from showtell.errors import ShowtellError
 from showtell.io.files import atomic, digest
 from showtell.io.formats import STORE
 from showtell.vision.identity import ExtractorId
+from showtell.vision.picture_keys import digest_in
 
 # One image's columns, all with the same number of rows: features[L, D], boxes[L, 4], and from
 # detectors classes[L] and scores[L].
@@ -34,6 +35,7 @@ class Store:
             stored = STORE.upgrade({**self.file.attrs, **self.file}, path)
             self.extractor = ExtractorId.model_validate_json(stored["extractor"])
             self.names: list[str] = stored["images"].asstr()[:].tolist()
+            # Of a photo, that is its picture's key.
             self.digests: list[str] = stored.get("digests", stored["images"]).asstr()[:].tolist()
             self.offsets: list[int] = stored["offsets"][:].tolist()
         except (OSError, KeyError, ValidationError) as error:
@@ -60,7 +62,7 @@ class Store:
 
     def digests_by_name(self) -> dict[str, str]:
         """Of each image's photo; or of its rows, if they were imported."""
-        return dict(zip(self.names, self.digests, strict=True))
+        return dict(zip(self.names, map(digest_in, self.digests), strict=True))
 
     def read(self, name: str, column: str = "features") -> np.ndarray:
         i = self.index[name]

@@ -27,7 +27,7 @@ def run(cli, monkeypatch, tmp_path):
     """A run whose captions name their beam and their photo's content, and which may end early."""
     model, plan = save_model(tmp_path / "model"), {}
 
-    def each(self, paths, options, _):
+    def each(self, paths, options, _, first):
         for number, path in enumerate(paths):
             if number == plan["after"]:
                 if plan["kill"]:  # nothing more is written

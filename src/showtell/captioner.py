@@ -68,12 +68,34 @@ class Captioner:
         Its `alternatives` are the `top` best or, with `sample`, that many draws, likeliest first.
         """
         options = Options(beam, attention, top, sample, temperature, top_p, seed)
-        captions = []
+        captions: list[Caption] = []
         for outcome in self._model.each(_photos(images), options, _words(must_say)):
             if isinstance(outcome, ShowtellError):
+                place = f"This is photo {len(captions)}, counted from 0."
+                outcome.add_note(f"{place} `caption_each` goes on past a bad photo.")
                 raise outcome
             captions.append(outcome)
         return captions
+
+    def caption_each(
+        self,
+        images: Photo | Iterable[Photo],
+        *,
+        beam: int | None = None,
+        attention: bool = False,
+        must_say: Sequence[str] = (),
+        top: int = 1,
+        sample: bool = False,
+        temperature: float = 1.0,
+        top_p: float = 1.0,
+        seed: int | None = None,
+    ) -> Iterator[Caption | ShowtellError]:
+        """As `caption`, but a bad photo gets its error in place of a caption, and raises nothing.
+
+        It works as it is read, so any number of photos takes the same memory.
+        """
+        options = Options(beam, attention, top, sample, temperature, top_p, seed)
+        return self._model.each(_photos(images), options, _words(must_say))
 
     def caption_features(
         self,

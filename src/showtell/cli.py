@@ -72,7 +72,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("caption", "caption", "caption photos with a trained model").add_argument
     add("model", type=Path, metavar="MODEL", help="a model folder")
-    add("images", nargs="+", metavar="IMAGE_OR_DIR")
+    add("images", nargs="+", metavar="IMAGE_OR_DIR", help="- reads paths from standard input")
     add("--beam", type=positive, metavar="N", help="up to 1000; default: the model's own")
     add("--top", type=positive, metavar="N", help="give the N best, or draw N")
     add("--sample", action="store_true", help="draw captions in place of searching")
@@ -86,7 +86,8 @@ def parser() -> argparse.ArgumentParser:
     add("--figure-format", choices=("png", "pdf", "svg"), help="of those figures (default: png)")
     add("--json", action="store_true", dest="as_json", help="print JSON Lines")
     add("--out", type=Path, metavar="FILE", help="a .csv or .jsonl; goes on where it stopped")
-    add("--overwrite", action="store_true", help="also replace rows of --out that a person changed")
+    add("--sidecar", choices=("txt", "xmp"), help="write each caption in a file beside its photo")
+    add("--overwrite", action="store_true", help="replace sidecars' text and rows changed by hand")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     add("--precision", default="float32", choices=get_args(Precision), help="of the search")
 

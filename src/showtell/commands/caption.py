@@ -4,31 +4,33 @@ import json
 import logging
 import os
 from contextlib import ExitStack, suppress
-from dataclasses import astuple, replace
-from importlib.util import find_spec
+from dataclasses import astuple, dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from showtell.cache.keys import non_defaults
-from showtell.config.catalog import Catalog
-from showtell.config.network_file import code_key, load_class, split_source
+from showtell.commands.trained import load_captioner, open_folder
+from showtell.config.network_file import code_key, split_source
 from showtell.datasets.names import is_readable_photo, is_unread, unread_warning, walk
 from showtell.decoding.answers import answer
 from showtell.decoding.caption_log import CaptionLog
 from showtell.decoding.options import Options
+from showtell.decoding.sidecars import Sidecars
 from showtell.errors import ShowtellError, listing, refuse
-from showtell.figures.attention import Style, write_figure
-from showtell.hardware.machine import MOVED, collector_paused, move_to
+from showtell.figures.attention import write_figure
 from showtell.io.files import digest, file_digest
 from showtell.io.progress import Progress
+from showtell.io.streams import paths_as_they_come
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.neighbours import FILES
-from showtell.vision.levels import Window
 from showtell.vision.photos import load_photo
 
 if TYPE_CHECKING:
     from showtell.decoding.generator import Caption
+    from showtell.decoding.photos import PhotoCaptioner
 
+STANDARD_INPUT = "-"
 # The `decode` settings of version 0.2.0. A later one is in a row's stamp only where it is used.
 ALWAYS_IN_STAMPS = (
     "beam steps length_penalty collapse_repeats allow_unknown glimpse precision constraints "
@@ -54,6 +56,7 @@ def caption(
     figure_format: str | None,
     as_json: bool,
     out: Path | None,
+    sidecar: str | None,
     overwrite: bool,
     device: str,
     precision: str,
@@ -63,50 +66,136 @@ def caption(
         raise ShowtellError("a CSV holds one caption a photo. For --top, give --out a .jsonl file.")
     if figure_format and not attention:
         raise ShowtellError("--figure-format is for the figures of --attention DIR. Add that.")
-    if overwrite and not out:
-        raise ShowtellError("--overwrite is for the rows of --out FILE. Add that.")
-    folder = ModelFolder.open(model)
-    _move_to_its_environment(folder)
-    folder.classes = [*map(load_class, network)]
-    photos, failures = _find_photos(images)
-    if "OMP_WAIT_POLICY" not in os.environ:  # else torch's threads spin while OpenVINO's work
-        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    with collector_paused(for_good=True):
-        from showtell.decoding.photos import PhotoCaptioner
-        from showtell.hardware.devices import pick_device
-    captioner = PhotoCaptioner(folder, pick_device(device), precision)
+    if options.top > 1 and sidecar and not (out or as_json):
+        raise ShowtellError("a sidecar holds one caption. For --top, add --json.")
+    if overwrite and not (out or sidecar):
+        raise ShowtellError("--overwrite is for the text of --out FILE or --sidecar. Add one.")
+    folder = open_folder(model, network)
+    captioner = load_captioner(folder, device, precision)
     captioner.required(must_say, options)  # refused before the output file is touched
     how = _how(folder, options, must_say, precision, network) if out or attention else ""
-    figures = _Figures(attention, photos, how, figure_format or "png") if attention else None
-    unmet = []
+    run = _Run(captioner, options, must_say, sentence, bool(top or sample), as_json)
+    if attention:
+        run.figures = _Figures(attention, how, figure_format or "png")
+    if sidecar:
+        run.sidecars = Sidecars(sidecar, overwrite)
     with ExitStack() as stack:
         if out:
             wording = digest([how, "sentence"]) if sentence else how
-            written = stack.enter_context(CaptionLog(out, wording, overwrite).open())
-            done = set(filter(written.has, photos))
-            log.info("%d of %d photos are in %s already", len(done), len(photos), out)
-            photos = [p for p in photos if p not in done or (figures and not figures.has(p))]
-        outcomes = captioner.each(photos, options, must_say)
-        progress = Progress("captioning", len(photos), "photos")
+            run.written = stack.enter_context(CaptionLog(out, wording, overwrite).open())
+        if named := [image for image in images if image != STANDARD_INPUT]:
+            run.caption(named)
+        if STANDARD_INPUT in images:
+            run.is_streaming = True
+            for paths in paths_as_they_come():
+                run.caption(paths)
+    run.finish()
+
+
+@dataclass
+class _Run:
+    """Captions lists of photos, and gives each caption to all that were asked for."""
+
+    captioner: "PhotoCaptioner"
+    options: Options
+    must_say: list[str]
+    sentence: bool
+    alternatives: bool
+    as_json: bool
+    figures: "_Figures | None" = None
+    sidecars: Sidecars | None = None
+    written: CaptionLog | None = None
+    is_streaming: bool = False  # more photos may come, and their sender may be waiting
+
+    def __post_init__(self) -> None:
+        self._failures: list[str] = []
+        self._unmet: list[str] = []
+        self._seen: set[str] = set()
+        self._count = 0  # of the captions so far
+        self._streamed = Progress("captioning", None, "photos")
+
+    def caption(self, arguments: list[str]) -> None:
+        photos, failures = _find_photos(arguments)
+        for failure in failures:
+            self._fail(failure)
+        photos = self._due(photos)
+        outcomes = self.captioner.each(photos, self.options, self.must_say, first=self._count)
+        progress = self._streamed
+        if not self.is_streaming:
+            progress = Progress("captioning", len(photos), "photos")
         for photo, outcome in zip(progress.over(photos), outcomes, strict=False):
             if isinstance(outcome, ShowtellError):
-                failures.append(str(outcome))
-                continue
-            if outcome.unmet:
-                unmet.append(f"{photo}: could not say {', '.join(outcome.unmet)}")
-            if figures:
-                figures.draw(photo, outcome, captioner.generator.style, folder.card.window)
-            line = answer(photo, outcome, sentence, alternatives=bool(top or sample))
-            if out:
-                written.add(line)
-            if as_json:
-                print(json.dumps(line, ensure_ascii=False), flush=True)
-            elif not out:
-                texts = line.get("alternatives", [line])
-                print("\n".join(f"{photo}\t{text['caption']}" for text in texts), flush=True)
-    if unmet:
-        log.warning(listing("warning", unmet))
-    refuse("these were not captioned", failures)
+                self._fail(str(outcome))
+            else:
+                self._count += 1
+                self._give(photo, outcome)
+
+    def finish(self) -> None:
+        if self._unmet:
+            log.warning(listing("warning", self._unmet))
+        refuse("these were not captioned", self._failures)
+
+    def _due(self, photos: list[str]) -> list[str]:
+        """Those that some output still lacks."""
+        if self.figures:
+            self.figures.expect(photos)
+        if not (self.written or self.sidecars):
+            # The sender of a repeated line is waiting for another answer.
+            return photos if self.is_streaming else [*dict.fromkeys(photos)]
+        photos = [photo for photo in dict.fromkeys(photos) if photo not in self._seen]
+        self._seen.update(photos)
+        due: set[str] = set()
+        if self.written:
+            due.update(filterfalse(self.written.has, photos))
+            done = len(photos) - len(due)
+            if done or not self.is_streaming:
+                log.info("%d of %d photos are in %s already", done, len(photos), self.written.name)
+        if self.sidecars:
+            photos, lacking = self._lacking_sidecars(self.sidecars, photos)
+            due.update(lacking)
+        return [p for p in photos if p in due or (self.figures and not self.figures.has(p))]
+
+    def _lacking_sidecars(
+        self, sidecars: Sidecars, photos: list[str]
+    ) -> tuple[list[str], list[str]]:
+        """The photos that can have a sidecar, and those of them that need its text."""
+        allowed = []
+        lacking = []
+        for photo in photos:
+            try:
+                if not sidecars.has(photo):
+                    lacking.append(photo)
+                allowed.append(photo)
+            except ShowtellError as error:
+                self._fail(str(error))
+        if kept := len(allowed) - len(lacking):
+            told = "%d of %d photos keep the text of their sidecar; --overwrite replaces it"
+            log.info(told, kept, len(photos))
+        return allowed, lacking
+
+    def _give(self, photo: str, caption: "Caption") -> None:
+        if caption.unmet:
+            self._unmet.append(f"{photo}: could not say {', '.join(caption.unmet)}")
+        if self.figures:
+            self.figures.draw(photo, caption, self.captioner)
+        line = answer(photo, caption, self.sentence, self.alternatives)
+        if self.written:
+            self.written.add(line)
+        if self.sidecars:
+            try:
+                self.sidecars.add(photo, line["caption"])
+            except ShowtellError as error:
+                self._fail(str(error))
+        if self.as_json:
+            print(json.dumps(line, ensure_ascii=False), flush=True)
+        elif not (self.written or self.sidecars):
+            texts = line.get("alternatives", [line])
+            print("\n".join(f"{photo}\t{text['caption']}" for text in texts), flush=True)
+
+    def _fail(self, failure: str) -> None:
+        self._failures.append(failure)
+        if self.is_streaming:
+            log.warning("warning: %s", failure)
 
 
 def _how(
@@ -146,30 +235,25 @@ def _find_photos(arguments: list[str]) -> tuple[list[str], list[str]]:
             photos += found
         else:
             failures.append(f"{argument}: no photos in this folder")
-    return list(dict.fromkeys(map(os.path.normpath, photos))), failures
+    return [*map(os.path.normpath, photos)], failures
 
 
 def _is_subject(path: str) -> bool:
     return is_readable_photo(path) and not path.endswith(".attention.png")  # not our own figures
 
 
-def _move_to_its_environment(folder: ModelFolder) -> None:
-    identities = [folder.card.detector, *(network.card.extractor for network in folder.networks())]
-    needed = any(used.settings.get("detector") == "detectron2" for used in identities)
-    if needed and MOVED not in os.environ and not find_spec("detectron2"):
-        python = Catalog.here({}).extractor("detectron2").python
-        if python and Path(python).exists():
-            move_to(python)
-
-
 class _Figures:
     """A figure says in its comment what it was drawn from."""
 
-    def __init__(self, folder: Path, photos: list[str], how: str, format: str) -> None:
+    def __init__(self, folder: Path, how: str, format: str) -> None:
         self.folder = folder
         self.how = how
         self.format = format
-        self.first = {Path(photo).stem.casefold(): photo for photo in reversed(photos)}
+        self.first: dict[str, str] = {}  # the first photo of each name
+
+    def expect(self, photos: list[str]) -> None:
+        for photo in photos:
+            self.first.setdefault(Path(photo).stem.casefold(), photo)
 
     def _path(self, photo: str) -> Path:
         name = Path(photo).stem
@@ -185,11 +269,11 @@ class _Figures:
             return self._comment(photo).encode() in self._path(photo).read_bytes()
         return False
 
-    def draw(self, photo: str, caption: "Caption", style: Style, window: Window | None) -> None:
+    def draw(self, photo: str, caption: "Caption", captioner: "PhotoCaptioner") -> None:
         if caption.attention is None or caption.boxes is None:
             raise ShowtellError(
                 "this network's `step` explains no attention. Leave out --attention."
             )
-        picture = load_photo(photo, window)
-        shown = picture, caption.words, caption.attention, caption.boxes, style
-        write_figure(*shown, self._path(photo), self._comment(photo))
+        picture = load_photo(photo, captioner.folder.card.window)
+        shown = picture, caption.words, caption.attention, caption.boxes
+        write_figure(*shown, captioner.generator.style, self._path(photo), self._comment(photo))

@@ -38,6 +38,7 @@ class CaptionLog:
     def __init__(self, path: Path, how: str, overwrite: bool = False) -> None:
         """`how` is a digest of the model and the options."""
         self._file = RowFile(path)
+        self.name = str(path)  # as it was given
         self.path = self._file.path
         self._how = how[:8]
         self._overwrite = overwrite

@@ -93,11 +93,14 @@ class PhotoCaptioner:
         return {name: [phrase] for name, phrase in zip(names, phrases, strict=True)}
 
     def each(
-        self, photos: Iterable[Photo], options: Options, must_say: Sequence[str]
+        self, photos: Iterable[Photo], options: Options, must_say: Sequence[str], first: int = 0
     ) -> Iterator[Caption | ShowtellError]:
-        """In order and in constant memory. A bad photo yields its error, and costs only itself."""
+        """In order and in constant memory. A bad photo yields its error, and costs only itself.
+
+        `first` counts the captions of earlier calls, so that each photo has its own seed.
+        """
         wanted = self.required(must_say, options)
-        count = 0
+        count = first
         rule = None if wanted else self.folder.card.settings.decode.constraints
         if rule and isinstance(detector := self._extractors[self._identities[-1].key], Detector):
             self._learn(word for name in detector.classes for form in forms(name) for word in form)

@@ -66,7 +66,7 @@ def main() -> None:
         [references[name] for name in names],
         set(given.metrics) - {"spice"},
         threads=given.threads,
-        evidence=Evidence(names, photos=[photos[name] for name in names], judge=judge),
+        evidence=Evidence(names, photos=photos, judge=judge),
     )
     counts = scores.counts
     if "spice" in given.metrics:

@@ -135,6 +135,10 @@ def test_constraints_come_from_the_best_distinct_classes():
     classes = ["person", "dog", "dog", "bench", "kite", "bus", "cat"]
     scores = [0.99, 0.7, 0.9, 0.8, 0.4, 0.6, 0.55]
     detections = {"classes": [name.encode() for name in classes], "scores": scores}
-    assert [*detected_phrases(detections, Constraints(detector="detr"))] == ["dog", "bench", "bus"]
+    assert [*detected_phrases([detections], Constraints(detector="detr"))] == [
+        "dog",
+        "bench",
+        "bus",
+    ]
     assert forms("Wine Glass") == [("wine", "glass"), ("wine", "glasses")]
     assert forms("knife")[1] == ("knives",)

@@ -28,10 +28,14 @@ from showtell.stages.manifest import captions
 def planted(seed):
     """Images of which some are copies and some share a patient."""
     chance = random.Random(seed)
+
+    def photos():
+        return tuple(f"photo {chance.randrange(400)}" for _ in range(chance.choice([1, 1, 2])))
+
     return [
-        Image(f"{n}.jpg", f"photo {chance.randrange(300)}", [f"patient {chance.randrange(25)}"])
+        Image(f"{n}.jpg", photos(), [f"patient {chance.randrange(25)}"])
         if chance.random() < 0.5
-        else Image(f"{n}.jpg", f"photo {chance.randrange(300)}")
+        else Image(f"{n}.jpg", photos())
         for n in range(chance.randint(30, 100))
     ]
 
@@ -39,7 +43,7 @@ def planted(seed):
 def assert_together(images, places):
     for a in images:
         for b in images:
-            if a.digest == b.digest or (a.groups and a.groups == b.groups):
+            if {*a.digests} & {*b.digests} or (a.groups and a.groups == b.groups):
                 assert places[a.name] == places[b.name]
 
 
@@ -63,8 +67,8 @@ def test_copies_and_groups_share_a_split_and_a_fold_in_any_order(seed):
 
 
 def test_a_new_image_of_a_patient_moves_nobody():
-    images = [Image(f"{n}.jpg", None, [f"patient {n // 2}"]) for n in range(200)]
-    more = [Image(f"{n}", None, [f"patient {n}"]) for n in range(100)]
+    images = [Image(f"{n}.jpg", (), [f"patient {n // 2}"]) for n in range(200)]
+    more = [Image(f"{n}", (), [f"patient {n}"]) for n in range(100)]
     assert deal_splits(images).items() <= deal_splits(images + more).items()
 
 

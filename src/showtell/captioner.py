@@ -11,12 +11,12 @@ import torch
 
 from showtell.decoding.generator import Caption
 from showtell.decoding.options import Options, expect
-from showtell.decoding.photos import BATCH, PhotoCaptioner
+from showtell.decoding.photos import BATCH, Item, PhotoCaptioner, photos_in
 from showtell.errors import ShowtellError
 from showtell.hardware.devices import pick_device
 from showtell.io.streams import batched
 from showtell.model_folder.folder import ModelFolder
-from showtell.vision.photos import Photo, is_one_photo
+from showtell.vision.photos import is_one_photo
 
 __all__ = ["Caption", "Captioner"]
 
@@ -51,7 +51,7 @@ class Captioner:
 
     def caption(
         self,
-        images: Photo | Iterable[Photo],
+        images: Item | Iterable[Item],
         *,
         beam: int | None = None,
         attention: bool = False,
@@ -66,10 +66,11 @@ class Captioner:
 
         `beam` defaults to the model's own.
         Its `alternatives` are the `top` best or, with `sample`, that many draws, likeliest first.
+        To a model that was trained on items of several photos, a tuple of photos is one item.
         """
         options = Options(beam, attention, top, sample, temperature, top_p, seed)
         captions: list[Caption] = []
-        for outcome in self._model.each(_photos(images), options, _words(must_say)):
+        for outcome in self._model.each(self._items(images), options, _words(must_say)):
             if isinstance(outcome, ShowtellError):
                 place = f"This is photo {len(captions)}, counted from 0."
                 outcome.add_note(f"{place} `caption_each` goes on past a bad photo.")
@@ -79,7 +80,7 @@ class Captioner:
 
     def caption_each(
         self,
-        images: Photo | Iterable[Photo],
+        images: Item | Iterable[Item],
         *,
         beam: int | None = None,
         attention: bool = False,
@@ -95,7 +96,7 @@ class Captioner:
         It works as it is read, so any number of photos takes the same memory.
         """
         options = Options(beam, attention, top, sample, temperature, top_p, seed)
-        return self._model.each(_photos(images), options, _words(must_say))
+        return self._model.each(self._items(images), options, _words(must_say))
 
     def caption_features(
         self,
@@ -110,14 +111,19 @@ class Captioner:
         top_p: float = 1.0,
         seed: int | None = None,
     ) -> list[Caption]:
-        """One caption for each [L, D] array, from the extractor that the model was trained on."""
+        """One caption for each [L, D] array, from the extractor that the model was trained on.
+
+        A tuple of such arrays is an item of several photos, as in `caption`.
+        """
         options = Options(beam, attention, top, sample, temperature, top_p, seed)
         expect(_is_series(arrays), "arrays", "a list of [rows, width] arrays", arrays)
         wanted = self._model.required(_words(must_say), options)
         members = self._model.generator.members
         if len({(m.card.extractor.weights_key, m.card.features) for m in members}) > 1:
             raise ShowtellError("this ensemble reads several extractors' features; give it photos.")
-        checked = (self._checked(array, number) for number, array in enumerate(arrays))
+        if self._model.folder.card.photos > 1 and _is_tuple_of_arrays(arrays):
+            arrays = [arrays]
+        checked = (self._checked_item(item, number) for number, item in enumerate(arrays))
         captions: list[Caption] = []
         for batch in batched(checked, BATCH):
             features = [batch] * len(members)
@@ -127,12 +133,28 @@ class Captioner:
             )
         return captions
 
-    def log_prob(self, images: Photo | Iterable[Photo], texts: str | Iterable[str]) -> list[float]:
+    def log_prob(self, images: Item | Iterable[Item], texts: str | Iterable[str]) -> list[float]:
         """Each text's log-probability under its image, summed over its words and the end token."""
-        photos = list(_photos(images))
+        photos = list(self._items(images))
         given = _words(texts, "texts")
         expect(len(given) == len(photos), "texts", f"one for each of {len(photos)} images", given)
         return self._model.log_probs(photos, given)
+
+    def _items(self, images: Any) -> Iterator[Item]:
+        """To a model of single photos, a tuple of them is a list like any other."""
+        is_item = isinstance(images, tuple) and bool(images) and all(map(is_one_photo, images))
+        is_single = is_one_photo(images) or (is_item and self._model.folder.card.photos > 1)
+        expect(is_single or _is_series(images), "images", "a photo or a list of photos", images)
+        for item in [images] if is_single else images:
+            for photo in photos_in(item):
+                kinds = "a path, a PIL image, bytes, an open file or a NumPy array"
+                expect(is_one_photo(photo), "each image", kinds, photo)
+            yield item
+
+    def _checked_item(self, item: Any, number: int) -> list[np.ndarray]:
+        arrays = item if _is_tuple_of_arrays(item) else [item]
+        self._model.check_count(len(arrays))
+        return [self._checked(array, number) for array in arrays]
 
     def _checked(self, array: Any, number: int) -> np.ndarray:
         rows = np.array(None)
@@ -160,13 +182,9 @@ def _is_series(value: Any) -> bool:
     return not scalar and (isinstance(value, Iterable) or hasattr(value, "__getitem__"))
 
 
-def _photos(images: Any) -> Iterator[Photo]:
-    is_single = is_one_photo(images)
-    expect(is_single or _is_series(images), "images", "a photo or a list of photos", images)
-    for photo in [images] if is_single else images:
-        kinds = "a path, a PIL image, bytes, an open file or a NumPy array"
-        expect(is_one_photo(photo), "each image", kinds, photo)
-        yield photo
+def _is_tuple_of_arrays(value: Any) -> bool:
+    """Unlike a tuple of rows, which is one array."""
+    return isinstance(value, tuple) and {getattr(part, "ndim", 0) for part in value} == {2}
 
 
 def _words(given: Any, name: str = "must_say") -> list[str]:

@@ -17,6 +17,8 @@ from showtell.errors import exit_on_error
 
 WITHOUT_REFERENCES = " and ".join(name for name in METRICS if name not in needing("references"))
 COLUMN = "a heading, a JSON key or a number"
+IMAGE_COLUMN = f"{COLUMN}; repeat it for the images of one item"
+IN_EACH_FILE = f"{IMAGE_COLUMN}; in each file that has it"
 ENCODING = "of files that are not Unicode, such as cp1250"
 # These hand their arguments on as they are.
 PASS_THROUGH = {"run": "run", "fetch": "run", "stage": "stage"}
@@ -63,7 +65,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("check", "check", "read captions as the pipeline would").add_argument
     add("captions", nargs="+", metavar="CAPTIONS", help="files, or a folder of x.jpg and x.txt")
     add("--images", action="append", default=[], metavar="DIR", help="check the photos too")
-    add("--image-column", metavar="NAME", help=COLUMN)
+    add("--image-column", action="append", default=[], metavar="NAME", help=IMAGE_COLUMN)
     add("--caption-column", action="append", default=[], metavar="NAME", help="may be repeated")
     add("--encoding", type=encoding, metavar="NAME", help=ENCODING)
     add("--model", default="m2-small", help="whose word settings apply (default: %(default)s)")
@@ -95,7 +97,7 @@ def parser() -> argparse.ArgumentParser:
     add("--references", type=Path, metavar="FILE", help=f"{WITHOUT_REFERENCES} can do without")
     add("--predictions", type=Path, required=True, metavar="FILE")
     add("--baseline", type=Path, metavar="FILE", help="other predictions, for a paired test")
-    add("--image-column", metavar="NAME", help=f"{COLUMN}, in each file that has it")
+    add("--image-column", action="append", default=[], metavar="NAME", help=IN_EACH_FILE)
     add("--reference-column", action="append", default=[], metavar="NAME", help="may be repeated")
     add("--prediction-column", metavar="NAME")
     add("--encoding", type=encoding, metavar="NAME", help=ENCODING)

@@ -10,6 +10,7 @@ from pathlib import Path
 from showtell.config.catalog import Catalog
 from showtell.config.data import Columns, Dataset
 from showtell.datasets.captions import unpack_photos
+from showtell.datasets.items import as_json, photos_of
 from showtell.datasets.languages import language_of
 from showtell.datasets.manifest import Manifest, build_manifest, locate_photos
 from showtell.datasets.separation import copies
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 def check(
     captions: list[str],
     images: list[str],
-    image_column: str | None,
+    image_column: list[str],
     caption_column: list[str],
     encoding: str | None,
     model: str,
@@ -42,7 +43,7 @@ def check(
         if images and not settings.images:
             unpack_photos(captions, Path(folder))
             locate_photos(manifest, settings, [folder])
-        names = [item.name for item in manifest.items] if images else []
+        names = manifest.photos if images else []
         found = inspect_photos(names, manifest.paths, settings.images, usable_cpus())
         bad = found.bad
         paths = {name: Path(path) for name, path in manifest.paths.items() if name not in bad}
@@ -53,7 +54,7 @@ def check(
     if dump:
         for image, caption, _ in records.captions:
             if caption:
-                print(json.dumps({"image": image, "caption": caption}, ensure_ascii=False))
+                print(json.dumps({"image": as_json(image), "caption": caption}, ensure_ascii=False))
     elif manifest.items:
         _summarise(manifest, model, language)
         if found.good:
@@ -84,11 +85,17 @@ def _summarise(manifest: Manifest, model: str, language: str) -> None:
     total = sum(count * images for count, images in counts.items())
     fewest, most = min(counts), max(counts)
     each = f"{fewest} to {most}" if fewest < most else str(most)
-    print(f"read:    {total} captions of {len(manifest.items)} images, {each} an image")
+    sizes = Counter(len(photos_of(item.name)) for item in manifest.items)
+    if max(sizes) == 1:
+        print(f"read:    {total} captions of {len(manifest.items)} images, {each} an image")
+    else:
+        print(f"read:    {total} captions of {len(manifest.items)} items, {each} an item")
+        by_size = ", ".join(f"{sizes[size]} of {size}" for size in sorted(sizes))
+        print(f"items:   {by_size} images; {len(manifest.photos)} images in all")
     for image, caption, _ in manifest.records.captions[:3]:
         print(f"         {image}: {caption}")
-    sizes = ", ".join(f"{split} {size}" for split, size in manifest.sizes().items())
-    print(f"splits:  {sizes}; {manifest.left_out + manifest.unnamed} left out")
+    splits = ", ".join(f"{split} {size}" for split, size in manifest.sizes().items())
+    print(f"splits:  {splits}; {manifest.left_out + manifest.unnamed} left out")
 
     settings = Catalog.here({}).model(model).text
     training = [item for item in manifest.usable() if item.split == "train"]

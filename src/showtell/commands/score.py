@@ -14,6 +14,7 @@ from showtell.config.data import Columns
 from showtell.config.metrics import Need, needing
 from showtell.datasets.columns import Request
 from showtell.datasets.languages import language_of
+from showtell.datasets.matching import find_photos
 from showtell.datasets.names import Finder, list_photos
 from showtell.datasets.objects import read_objects
 from showtell.datasets.pairing import (
@@ -37,7 +38,7 @@ def score(
     references: Path | None,
     predictions: Path,
     baseline: Path | None,
-    image_column: str | None,
+    image_column: list[str],
     reference_column: list[str],
     prediction_column: str | None,
     encoding: str | None,
@@ -52,7 +53,7 @@ def score(
 ) -> None:
     def request(role: str, *captions: str | None, optional: str | None = None) -> Request:
         columns = Columns(image=image_column, caption=[*filter(None, captions)])
-        lacking = tuple(filter(None, [image_column, optional]))
+        lacking = tuple(filter(None, [*image_column, optional]))
         return Request(columns, encoding, role == "prediction", f"--{role}-column", lacking)
 
     if references:
@@ -67,7 +68,9 @@ def score(
         other, read = read_predictions(baseline, truth, wanted)
         files.append(read)
     if image_column and not any(records.has_named_image for records in files):
-        raise ShowtellError(f"--image-column: none of the files has a column '{image_column}'.")
+        raise ShowtellError(
+            f"--image-column: none of the files has a column {some(map(repr, image_column))}."
+        )
     if apart := sorted(other.keys() ^ predicted.keys()):
         raise ShowtellError(
             f"a paired test needs the same images in {predictions} and {baseline}, but only one "
@@ -138,17 +141,19 @@ def _evidence(
     return found
 
 
-def _photos(names: Sequence[str], truth: References, folders: list[str]) -> list[str]:
+def _photos(names: Sequence[str], truth: References, folders: list[str]) -> dict[str, str]:
     listed = list_photos(folders)
     finder = Finder(listed)
     paths = {}
     problems = {}
-    for name in names:
-        found = finder.find(truth.records.images[name].photo or name) or finder.find(name)
+    choices: dict[str, list[str]] = {}
+    for item in names:
+        choices |= find_photos(finder, item, truth.records.images[item])
+    for name, found in choices.items():
         if len(found) == 1:
             paths[name] = listed[found[0]]
         elif found:
             problems[name] = f"image {name} could be {some(found, 4)}"
-    problems = inspect_photos([*names], paths, folders, usable_cpus()).bad | problems
+    problems = inspect_photos([*choices], paths, folders, usable_cpus()).bad | problems
     refuse("the metrics need every photo", [*problems.values()], "Mend them, or check --images.")
-    return [*paths.values()]
+    return paths

@@ -46,14 +46,18 @@ class Splits(Section):
 
 
 class Columns(Section):
-    image: str | None = None
-    """The heading, JSON key or number of the column that names the images."""
+    image: str | list[str] | None = None
+    """The heading, JSON key or number of the images' column; several make a row one item."""
     caption: Several[str] = []
     """The same for the captions; one column or several."""
     split: str | None = None
     """The same for the splits."""
     fold: str | None = None
     """The heading of a column that states the `folds`; by default one such as `fold`."""
+
+    @property
+    def images(self) -> list[str]:
+        return [self.image] if isinstance(self.image, str) else self.image or []
 
 
 def known_encoding(name: str) -> str:

@@ -9,6 +9,7 @@ from showtell.datasets import parquet
 from showtell.datasets.archives import is_archive
 from showtell.datasets.columns import Request, choose
 from showtell.datasets.delimited import read_delimited
+from showtell.datasets.items import item_name, photos_of
 from showtell.datasets.json_table import read_json_table
 from showtell.datasets.names import clean_name, walk
 from showtell.datasets.records import Records
@@ -40,7 +41,8 @@ def read_captions(paths: Iterable[str | Path], request: Request = Request()) -> 
             entry = records.images[name]
             entry.files += file
             if home and not entry.photo:
-                entry.photo = clean_name(f"{home}/{name.removeprefix(folder)}")
+                beside = (f"{home}/{photo.removeprefix(folder)}" for photo in photos_of(name))
+                entry.photo = item_name(map(clean_name, beside))
     return records
 
 

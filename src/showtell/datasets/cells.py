@@ -1,26 +1,19 @@
 """The captions in a cell, which may be a list or an object, or one as a program has printed it."""
 
-import ast
-import json
 import re
 import statistics
 import unicodedata
-import warnings
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 from showtell.datasets.columns import caption_keys
 from showtell.datasets.json_table import flatten
+from showtell.datasets.printed import STARTS_LIKE_AN_OBJECT, parsed, printed_list
 from showtell.datasets.table import cell_text, values_in
 from showtell.datasets.words import has_unspaced
 from showtell.errors import ShowtellError
 
 _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")  # left by exports
-_STRING = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
-_STRINGS = re.compile(rf"\[\s*(?:{_STRING}[\s,]*+)*+\]")  # NumPy prints them without commas
-_STARTS_LIKE_A_LIST = re.compile(r"""[\[(][\[(\s]*['"]""")
-_STARTS_LIKE_AN_OBJECT = re.compile(rf"[\[(\s]*\{{\s*{_STRING}\s*:")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NULL|NUM|SPILL|CALC|ERROR)!)")
 _LONGEST_UNSPACED_WORD = 4  # in characters, of a typical Chinese, Japanese or Thai word
 
@@ -31,10 +24,10 @@ def captions_in(cell: Any, predictions: bool = False) -> list[str]:
         text = _without_controls(cell).strip()
         if not text.startswith(("[", "(", "{")):
             return [_tidy(text)]
-        if _STARTS_LIKE_AN_OBJECT.match(text):
+        if STARTS_LIKE_AN_OBJECT.match(text):
             cell = _captions_in_object(text, predictions)
         else:
-            cell = _printed_list(text)
+            cell = printed_list(text)
     return [_tidy(cell_text(value)) for value in values_in(cell)]
 
 
@@ -58,27 +51,9 @@ def has_words(text: str) -> bool:
     )
 
 
-def _printed_list(text: str) -> list[Any] | str:
-    """The items of a list or tuple, without any scores beside them; or else the text as it is."""
-    if _STRINGS.fullmatch(text):
-        strings = [_parsed(string) for string in re.findall(_STRING, text)]
-        return text if None in strings else strings
-    if _STARTS_LIKE_A_LIST.match(text) and isinstance(items := _parsed(text), list | tuple):
-        return _without_numbers(items)
-    return text
-
-
-def _without_numbers(items: Iterable[Any]) -> list[Any]:
-    return [
-        _without_numbers(item) if isinstance(item, list | tuple) else item
-        for item in items
-        if isinstance(item, str | list | tuple)
-    ]
-
-
 def _captions_in_object(text: str, predictions: bool) -> list[Any]:
     """Its keys are chosen among as a table's columns are."""
-    value = _parsed(text)
+    value = parsed(text)
     while isinstance(value, list | tuple) and len(value) == 1:  # a batch of one
         value = value[0]
     cells = flatten({"cell": [*value] if isinstance(value, tuple) else value})
@@ -91,16 +66,6 @@ def _captions_in_object(text: str, predictions: bool) -> list[Any]:
             "Write only the caption into the cell"
         )
     return by_key[keys[0]]
-
-
-def _parsed(text: str) -> Any:
-    """A value as JSON or Python prints it, or None. Neither parser runs code."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    failures = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
-    with suppress(*failures), warnings.catch_warnings(action="ignore"):  # about unknown escapes
-        return ast.literal_eval(text)
-    return None
 
 
 def _without_controls(text: str) -> str:

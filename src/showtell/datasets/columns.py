@@ -41,11 +41,13 @@ from showtell.datasets.headings import (
     plain,
     role_of,
 )
+from showtell.datasets.image_cells import photos_in_cell
 from showtell.datasets.table import SAMPLE, Table
 from showtell.errors import ShowtellError, some
 
 MAX_COLUMNS = 1000
 IMAGE_OPTION = "--image-column or `columns: {image: …}`"
+_NAME_ALL = "If a text is about all of its row's images, name them all, in their order"
 SPLIT_OPTION = "`columns: {split: …}`"
 
 
@@ -64,13 +66,13 @@ class Request(NamedTuple):
     by_line: bool = False  # whether a file may name no images, so that its rows are numbered
 
     def names_one_of(self, headings: Iterable[str]) -> bool:
-        named = filter(None, [self.columns.image, *self.columns.caption])
+        named = filter(None, [*self.columns.images, *self.columns.caption])
         wanted = {name.casefold() for name in named if not name.isdecimal()}
         return any(heading.strip().casefold() in wanted for heading in headings)
 
 
 class Choice(NamedTuple):
-    image: str | None  # None if the rows are numbered instead
+    images: list[str]  # none if the rows are numbered instead
     captions: list[str]
     id: str | None
     split: str | None
@@ -86,7 +88,7 @@ class Choice(NamedTuple):
 
     def __str__(self) -> str:
         parts: dict[str, Sequence[str | None]] = {
-            "images": [self.image],
+            "images": self.images,
             "captions": self.captions,
             "splits": [self.split],
         }
@@ -99,7 +101,7 @@ def choose(table: Table, request: Request) -> Choice:
     if len(table.headings) > MAX_COLUMNS:
         raise ShowtellError(f"{table.source}: past the limit of {MAX_COLUMNS:,} columns or keys.")
     said = request.columns
-    images = _named(table, [said.image], request)
+    images = _named(table, said.images, request)
     captions = _named(table, said.caption, request)
     splits = _named(table, [said.split], request)
     # A sample of each column that is still free. Every choice takes its columns out.
@@ -114,7 +116,9 @@ def choose(table: Table, request: Request) -> Choice:
         images, sure = _image_columns(cells, extra)
         if request.by_line and not sure:
             images = [h for h in images if not _names_nothing(cells[h])]
-        if len(images) > 1 or not (images or request.by_line):
+        if len(images) > 1:
+            raise _unclear(table, "images", images, f"{IMAGE_OPTION}. {_NAME_ALL}")
+        if not (images or request.by_line):
             raise _unclear(table, "images", images, IMAGE_OPTION)
         if images:
             _refuse_a_category(table, images[0], cells)
@@ -150,7 +154,7 @@ def choose(table: Table, request: Request) -> Choice:
         if captions and not sure:
             doubts.append(request.caption_option)
     return Choice(
-        image=images[0] if images else None,
+        images=images,
         captions=captions,
         id=ids[0] if ids else None,
         split=splits[0] if splits and request.splits else None,
@@ -206,6 +210,7 @@ def _named(table: Table, names: Iterable[str | None], request: Request) -> list[
 
 def _image_columns(cells: dict[str, list[str]], extra: list[str]) -> tuple[list[str], bool]:
     """The best candidates, and whether their headings say so."""
+    cells = {h: [str(name) for cell in cells[h] for name in photos_in_cell(cell)] for h in cells}
     filled = [h for h in cells if cells[h]]
     urls = [h for h in filled if mostly(map(URL.fullmatch, cells[h]))]
     files = [h for h in filled if mostly(map(FILE.fullmatch, cells[h]))]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from showtell.datasets.headings import SPLIT_NAMES
+from showtell.datasets.image_cells import photos_in_cell
 from showtell.datasets.names import SUFFIXES
 
 # Flickr's token files number each caption after a #.
@@ -21,7 +22,9 @@ def mostly(flags: Iterable[object]) -> bool:
 
 
 def is_file_or_url(cell: str) -> bool:
-    return bool(FILE.fullmatch(cell) or URL.fullmatch(cell))
+    """A list of them counts too."""
+    first = str(next(iter(photos_in_cell(cell)), ""))
+    return bool(FILE.fullmatch(first) or URL.fullmatch(first))
 
 
 def is_decimal(cell: str) -> bool:

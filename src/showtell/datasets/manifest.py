@@ -12,7 +12,8 @@ from showtell.config.data import SPLITS, Dataset
 from showtell.datasets import separation, together
 from showtell.datasets.captions import read_captions
 from showtell.datasets.columns import Request
-from showtell.datasets.matching import apply_split_lists, find_photo, name_after_photos
+from showtell.datasets.items import photos_of, photos_of_all
+from showtell.datasets.matching import apply_split_lists, find_photos, name_after_photos
 from showtell.datasets.names import Finder, list_photos
 from showtell.datasets.predicted import cut_off_captions_of, cut_off_warning, name_predicted_images
 from showtell.datasets.published import NEVER_PUBLISHED, Sources, find_published, layouts
@@ -40,7 +41,7 @@ class Manifest:
 
     items: list[Item]  # sorted by name; only those in a split
     records: Records  # as read, under the items' names
-    paths: dict[str, str]  # of the photos that were found
+    paths: dict[str, str]  # of the photos that were found, by their own names
     left_out: int  # images in no split, or with no caption
     whole: int  # items before any `limit`
     is_limited: bool
@@ -56,12 +57,25 @@ class Manifest:
         """Whether photos lie inside the caption files."""
         return any(entry.packed for entry in self.records.images.values())
 
+    @property
+    def photos(self) -> list[str]:
+        """The names of the items' photos, each once."""
+        return photos_of_all(item.name for item in self.items)
+
+    def _unpacked(self) -> dict[str, str]:
+        """The file name of each photo that lies inside a caption file."""
+        return {
+            photo: file
+            for name, entry in self.records.images.items()
+            if entry.packed
+            for photo, file in entry.surer_names(name).items()
+        }
+
     def with_own_names(self, problems: dict[str, str]) -> list[str]:
         """Photos' problems, by name. The user never sees an unpacked photo's path."""
+        packed = self._unpacked()
         return [
-            text.replace(self.paths.get(name, name), name)
-            if self.records.images[name].packed
-            else text
+            text.replace(self.paths.get(name, name), name) if name in packed else text
             for name, text in problems.items()
         ]
 
@@ -95,13 +109,14 @@ class Manifest:
         remedy = "add images, or list them under `splits:`"
         if self.kept_together:
             remedy += f"; `keep_together: null` lets the images of one '{self.kept_together}' part"
+        if len(self.photos) < sum(len(photos_of(item.name)) for item in self.items):
+            remedy += "; items that share a photo stay in one split"
         return [f"the {s} split is empty (sizes: {sizes}); {remedy}" for s in sizes if not sizes[s]]
 
     def separate(self, settings: Dataset, digests: Mapping[str, str | None]) -> None:
         """Keep copies and groups out of training if they are scored. `digests` are the photos'."""
-        packed = {name: e.photo for name, e in self.records.images.items() if e.packed}
-        digests = {**digests, **packed}  # a packed photo is named after its content
-        images = [Image(item.name, digests.get(item.name), item.groups) for item in self.items]
+        digests = {**digests, **self._unpacked()}  # a packed photo is named after its content
+        images = [Image.of(item.name, digests, item.groups) for item in self.items]
         splits = {item.name: str(item.split) for item in self.items}
         if settings.fold:
             folds = {item.name: item.fold for item in self.items if item.fold}
@@ -177,7 +192,8 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
             items[image].captions.append(caption)
     records.warnings += records.dropped
     captioned = [name for name, item in items.items() if item.captions]
-    unnamed = [photo for photo in paths if photo not in items]
+    named = set(photos_of_all(items))
+    unnamed = [photo for photo in paths if photo not in named]
     bare = [name for name, item in items.items() if captioned and not item.captions] + unnamed
     if bare and not records.problems:
         records.warnings.append(
@@ -210,7 +226,7 @@ def build_manifest(name: str, settings: Dataset, downloaded: Sequence[str] = ())
     return Manifest(
         items=chosen,
         records=records,
-        paths={item.name: paths[item.name] for item in chosen if item.name in paths},
+        paths={p: paths[p] for p in photos_of_all(item.name for item in chosen) if p in paths},
         left_out=len(items) - len(kept),
         whole=len(kept),
         is_limited=len(chosen) < len(kept),
@@ -297,13 +313,15 @@ def locate_photos(manifest: Manifest, settings: Dataset, downloaded: Sequence[st
     """Find a published set's photos at any depth. Copies of one photo are not ambiguous."""
     paths = {} if settings.images else list_photos(photo_folders(settings, downloaded))
     finder = Finder(paths)
+    choices: dict[str, list[str]] = {}
     for item in manifest.items if paths else ():
-        found = find_photo(finder, item.name, manifest.records.images[item.name])
-        found = found or finder.find(Path(item.name).name)
+        choices |= find_photos(finder, item.name, manifest.records.images[item.name])
+    for photo, found in choices.items():
+        found = found or finder.find(Path(photo).name)
         if any(not filecmp.cmp(paths[found[0]], paths[other]) for other in found[1:]):
             manifest.records.problems.append(
-                f"'{item.name}' could be {some(found, 4)}, which differ; under `images:`, name "
+                f"'{photo}' could be {some(found, 4)}, which differ; under `images:`, name "
                 "only the folders to use"
             )
         elif found:
-            manifest.paths[item.name] = paths[found[0]]
+            manifest.paths[photo] = paths[found[0]]

@@ -4,14 +4,20 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from showtell.datasets.items import item_name, photos_of
 from showtell.datasets.names import Finder, clean_name
 from showtell.datasets.records import Entry, Record, Records
 from showtell.errors import some
 from showtell.io.text import read_text
 
 
-def find_photo(finder: Finder, name: str, entry: Entry) -> list[str]:
-    return (finder.find(entry.photo) if entry.photo else []) or finder.find(name)
+def find_photos(finder: Finder, name: str, entry: Entry) -> dict[str, list[str]]:
+    """For each photo of an item, every name that could be meant."""
+    surer = entry.surer_names(name)
+    return {
+        photo: (finder.find(surer[photo]) if photo in surer else []) or finder.find(photo)
+        for photo in photos_of(name)
+    }
 
 
 def _ambiguous(name: str, found: list[str]) -> str:
@@ -25,18 +31,23 @@ def name_after_photos(records: Records, paths: dict[str, str]) -> None:
     names: dict[str, str] = {}
     folders: dict[str, str] = {}
     records.images = {}
-    for name, entry in given.items():
-        found = find_photo(finder, name, entry)
+
+    def match(name: str, found: list[str]) -> str:
         if len(found) > 1:
             records.problems.append(_ambiguous(name, found))
         photo = found[0] if len(found) == 1 else name
         if "/" in name and folders.setdefault(photo, name).casefold() != name.casefold():
             records.problems.append(f"'{name}' and '{folders[photo]}' both match only {photo}")
-        names[name] = records.image(photo, f"'{name}'", entry.id, entry.split)
-        merged = records.images[photo]
+        return photo
+
+    for name, entry in given.items():
+        found = find_photos(finder, name, entry)
+        item = item_name(match(photo, found[photo]) for photo in photos_of(name))
+        names[name] = records.image(item, f"'{name}'", entry.id, entry.split)
+        merged = records.images[item]
         for heading, values in entry.extra.items():
             merged.add_extra(heading, values)
-        records.images[photo] = replace(
+        records.images[item] = replace(
             entry,
             id=merged.id,
             split=merged.split,

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 
+from showtell.datasets.items import photos_of, photos_of_all
 from showtell.errors import ShowtellError, some
 
 EXTRAS = {"heic": "pillow_heif", "dicom": "pydicom"}  # and the module that each one brings
@@ -131,11 +132,21 @@ class Finder:
         So a/b/1.jpg is under ("1", ("a", "b")), ("1", ("b",)) and ("1", ()).
         """
         index = defaultdict(list)
-        for name in self.names:
+        for name in photos_of_all(self.names):
             folders, key, file = _parts(name)
             for start in range(len(folders) + 1):
                 index[key, folders[start:]].append((name, len(folders), file))
         return index
+
+    @cached_property
+    def _items_with(self) -> dict[str, list[str]]:
+        """The items of several photos that each photo is in."""
+        items = defaultdict(list)
+        for name in self.names:
+            if len(photos := photos_of(name)) > 1:
+                for photo in dict.fromkeys(photos):
+                    items[photo].append(name)
+        return dict(items)
 
     def _ending_in_anew(self, key: str, folders: Folders, file: str, whole: bool) -> list[str]:
         # Two file names must be the same; a bare id may stand for either.
@@ -151,8 +162,20 @@ class Finder:
         return [n for n in found if n not in scans or os.path.splitext(n)[0] not in converted]
 
     def find(self, wanted: str) -> list[str]:
-        """Every name that could be meant; more than one is for the caller to refuse."""
+        """Every name that could be meant; more than one is for the caller to refuse.
+
+        An item of several photos is found by all of them in their order, or by any one.
+        """
         if wanted in self.names:
+            return [wanted]
+        found = [self._photos(photo) for photo in photos_of(wanted)]
+        items = [item for photo in found[0] for item in self._items_with.get(photo, ())]
+        if len(found) == 1:
+            return [photo for photo in found[0] if photo in self.names] or [*dict.fromkeys(items)]
+        return [item for item in dict.fromkeys(items) if _fits(photos_of(item), found)]
+
+    def _photos(self, wanted: str) -> list[str]:
+        if wanted in self._items_with:
             return [wanted]
         folders, key, file = _parts(wanted)
         # One path must end in the other. The more folders they share, the better.
@@ -164,9 +187,19 @@ class Finder:
         return [name for name, _, other in same if other != file and _COCO.fullmatch(other)]
 
 
+def _fits(photos: list[str], choices: list[list[str]]) -> bool:
+    if len(photos) != len(choices):
+        return False
+    return all(photo in choice for photo, choice in zip(photos, choices, strict=True))
+
+
 def same_file(name: str, other: str) -> bool:
-    """Whether two names could be one photo's, in whichever folders and formats."""
-    return _parts(name)[1] == _parts(other)[1]
+    """Whether two names could be one photo's, in whichever folders and formats.
+
+    An item has the names of all its photos.
+    """
+    keys, others = ({_parts(photo)[1] for photo in photos_of(item)} for item in (name, other))
+    return keys <= others or others <= keys
 
 
 def _parts(name: str) -> tuple[Folders, str, str]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from showtell.datasets.items import photos_of
 from showtell.datasets.names import Finder, clean_name, is_photo, same_file
 from showtell.errors import ShowtellError, refuse, some
 from showtell.io.text import read_text
@@ -32,13 +33,16 @@ def read_objects(paths: Sequence[str | Path], ids: Mapping[str, Any]) -> Objects
             for other in finder.find(str(id))
             if not is_photo(other) or not is_photo(name) or same_file(other, name)
         ]
-        found = finder.find(name) or by_id
-        if len(found) == 1:
-            shown[name] = sorted(listed[found[0]])
-        elif found:
-            problems.append(f"image {name} could be {some(found, 4)}")
-        else:
-            problems.append(f"image {name} is not in it")
+        classes: set[str] = set()
+        for photo in photos_of(name):
+            found = finder.find(photo) or by_id
+            if len(found) == 1:
+                classes |= listed[found[0]]
+            elif found:
+                problems.append(f"image {photo} could be {some(found, 4)}")
+            else:
+                problems.append(f"image {photo} is not in it")
+        shown[name] = sorted(classes)
     heading = f"{some(paths)} does not give the objects of these images"
     refuse(heading, problems, "Name the file of this very split. An image with none needs [].")
     return Objects(shown, sorted({name for _, classes in files for name in classes}))

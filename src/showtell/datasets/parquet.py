@@ -25,7 +25,8 @@ def read_parquet(path: Path) -> Table:
 def packed_photos(path: Path) -> Iterator[tuple[str, bytes]]:
     """Each photo's file name once it is unpacked, and its content."""
     for item in _items(path):
-        yield from ((_named(v).unpacked, data) for v in item.values() if (data := _content(v)))
+        values = (v for cell in item.values() for v in (cell if isinstance(cell, list) else [cell]))
+        yield from ((_named(v).unpacked, data) for v in values if (data := _content(v)))
 
 
 def _items(path: Path) -> Iterator[dict[str, Any]]:
@@ -52,6 +53,8 @@ def _content(value: Any) -> bytes | None:
 
 def _named(value: Any) -> Any:
     """Replaces a photo's bytes by its name. A photo without one is named after its digest."""
+    if isinstance(value, list):
+        return [*map(_named, value)]
     path = value.get("path") if isinstance(value, dict) and "bytes" in value else None
     if not (data := _content(value)):
         return path or (

@@ -1,6 +1,7 @@
 """Images and their captions, from the chosen columns of any number of tables."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from showtell.datasets.cells import are_words, captions_in, has_words
 from showtell.datasets.columns import Choice
 from showtell.datasets.contents import JOINER
 from showtell.datasets.headings import SPLIT_NAMES
+from showtell.datasets.image_cells import photos_in_row
+from showtell.datasets.items import MAX_PHOTOS, item_name, photos_of
 from showtell.datasets.markers import without_markup
 from showtell.datasets.names import clean_name, is_photo
 from showtell.datasets.table import SAMPLE, PackedPhoto, Row, Table, cell_text, values_in
@@ -24,7 +27,7 @@ _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 @dataclass(slots=True)
 class Entry:
-    """What a file says about one image, beside its captions."""
+    """What a file says about one image or item, beside its captions."""
 
     id: int | str | None = None
     split: str | None = None  # train, val or test; or whatever else the file calls it
@@ -39,6 +42,11 @@ class Entry:
     def add_extra(self, heading: str, values: Iterable[str]) -> None:
         if distinct := dict.fromkeys(filter(None, (*self.extra.get(heading, ()), *values))):
             self.extra[heading] = tuple(distinct)
+
+    def surer_names(self, name: str) -> dict[str, str]:
+        """For each photo of the item that is called `name`."""
+        surer = photos_of(self.photo) if self.photo else []
+        return dict(zip(photos_of(name), surer, strict=False))
 
 
 class Record(NamedTuple):
@@ -68,7 +76,7 @@ class Records:
             self.warnings.append(f"{table.source}: {text}")
 
         self.has_named_image |= choice.image_was_named
-        self.by_line |= choice.image is None
+        self.by_line |= not choice.images
         self.readings.append(f"{table.source}: {table.format}; {choice}")
         if choice.doubt:
             reading = f"{table.source}: read {choice}"
@@ -80,21 +88,26 @@ class Records:
         if choice.encoded_photos:
             note(
                 f"the photos inside the file, in {some(map(repr, choice.encoded_photos))}, are not "
-                f"read. To use them, save each in a folder, named after its '{choice.image}'"
+                f"read. To use them, save each in a folder, named after its '{some(choice.images)}'"
             )
 
         images = self._images_by_row(table, choice, folder)
         found = self._captions_by_row(table, choice, images, note)
+        if _are_parallel(found):
+            note(
+                "each row has as many captions as images, and every caption is taken to be about "
+                "all of them. If each image has its own, give each a row"
+            )
         texts = without_markup([record.caption for record in found], note)
         for record, text in zip(found, texts, strict=True):
             self._caption(record if text is record.caption else record._replace(caption=text))
         return list(dict.fromkeys(images))
 
     def _images_by_row(self, table: Table, choice: Choice, folder: str) -> list[str]:
-        if choice.image is None:
+        if not choice.images:
             return [self.image(str(n), row.place) for n, row in enumerate(table.rows, 1)]
-        naming = {choice.image, choice.id, choice.split}
-        keys = (choice.image, choice.id, choice.split, choice.url)
+        naming = {*choice.images, choice.id, choice.split}
+        keys = (*choice.images, choice.id, choice.split, choice.url)
         images: list[str] = []
         by_place: dict[str, str] = {}
         said_above = None  # a row that says the same of its image is not looked at again
@@ -148,17 +161,16 @@ class Records:
     def _image_of(self, row: Row, choice: Choice, folder: str, format: str) -> str:
         cells = row.cells
         typed = "JSON" in format  # there, "42" and 42 are different ids
-        cell = cells.get(choice.image)
+        photos = photos_in_row(map(cells.get, choice.images))
+        cell = photos[0] if len(photos) == 1 else None
         id = cells.get(choice.id)
-        if isinstance(cell, list):
-            if len(cell) > 1:
-                self.problems.append(f"{row.place}: it names {len(cell)} images; give each a row")
-            cell = next(iter(cell), None)
         name = self._spelled(id if row.listed and cell in (None, "") else cell, row.place)
-        if isinstance(cell, int) or (row.listed and choice.image == "image_id"):
+        if isinstance(cell, int) or (row.listed and choice.images == ["image_id"]):
             id = cell
         elif id is not None and not (typed and isinstance(id, int | str)):
             id = int(text) if (text := self._spelled(id, row.place)).isdecimal() else text
+        if len(photos) > 1:
+            return self._item_of(photos, row, id, cells.get(choice.split), folder)
         name = folder + name if name else name
         inside = (cell, *cells.values()) if format == "Parquet" else ()
         packed = next((v for v in inside if isinstance(v, PackedPhoto)), None)
@@ -173,6 +185,23 @@ class Records:
         if row.listed:
             entry.domain = cells.get("domain")
             entry.url = cells.get("coco_url")
+        return name
+
+    def _item_of(self, photos: list[Any], row: Row, id: object, split: object, folder: str) -> str:
+        if len(photos) > MAX_PHOTOS:
+            self.problems.append(
+                f"{row.place}: it names {len(photos):,} images for one text, past the limit of "
+                f"{MAX_PHOTOS}. Choose some, or give each a row"
+            )
+            photos = photos[:MAX_PHOTOS]
+        names = [folder + clean_name(self._spelled(photo, row.place)) for photo in photos]
+        packed = all(isinstance(photo, PackedPhoto) for photo in photos)
+        if packed:  # their own names may be 0.jpg and 1.jpg in every row
+            names = [photo.unpacked for photo in photos]
+        name = self.image(item_name(names), row.place, id, split)
+        if packed:
+            self.images[name].photo = name
+            self.images[name].packed = True
         return name
 
     def _spelled(self, value: Any, place: str) -> str:
@@ -217,6 +246,14 @@ class Records:
             self.captions.append(Record(image, "", place))
         else:
             self.captions.append(record)
+
+
+def _are_parallel(found: list[Record]) -> bool:
+    """Whether a row's lists may have been meant to pair each image with one caption."""
+    if not found or len(photos_of(found[0].image)) == 1:
+        return False
+    counts = Counter((record.image, record.place) for record in found)
+    return all(len(photos_of(image)) == count for (image, _), count in counts.items())
 
 
 def _holds_words(table: Table, choice: Choice) -> bool:

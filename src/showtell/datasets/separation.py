@@ -1,7 +1,8 @@
 """Which images may be trained on beside which are scored. No other module decides that.
 
 Copies, which have the same digest, and the images of one group, such as a patient, go into one
-split or fold. Splits that are given are never changed: only a training copy gives way.
+split or fold. Splits that are given are never changed: only a training copy gives way. Items of
+several photos count as copies if they share one.
 """
 
 import hashlib
@@ -10,13 +11,22 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from showtell.config.data import SPLITS
+from showtell.datasets.items import most_photos, photos_of
 from showtell.errors import some
+
+Digests = Mapping[str, str | None]  # by the photos' names
 
 
 class Image(NamedTuple):
     name: str
-    digest: str | None = None  # of its photo or features, if that is known
+    digests: tuple[str, ...] = ()  # of its photos or their features
     groups: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, name: str, digests: Digests, groups: Sequence[str] = ()) -> "Image":
+        """A photo whose digest is not known is a copy only of itself."""
+        found = (digests.get(photo) or f"name {photo}" for photo in photos_of(name))
+        return cls(name, tuple(found), groups)
 
 
 def hashed_split(key: str) -> str:
@@ -56,12 +66,12 @@ def splits_of_fold(images: Sequence[Image], folds: Mapping[str, int], fold: int)
     return splits
 
 
-def training_copies(splits: Mapping[str, str], digests: Mapping[str, str | None]) -> list[str]:
+def training_copies(splits: Mapping[str, str], digests: Digests) -> list[str]:
     """The training images that are copies of a validation or test image."""
-    held_out = {digests.get(name) for name, split in splits.items() if split != "train"} - {None}
-    return [
-        name for name, split in splits.items() if split == "train" and digests.get(name) in held_out
-    ]
+    photos = {name: Image.of(name, digests).digests for name in splits}
+    held_out = {digest for name in splits if splits[name] != "train" for digest in photos[name]}
+    training = [name for name in splits if splits[name] == "train"]
+    return [name for name in training if not held_out.isdisjoint(photos[name])]
 
 
 def cut_groups(images: Iterable[Image], splits: Mapping[str, str]) -> list[str]:
@@ -81,14 +91,14 @@ def seen_in_training(
     Those are the photos themselves, and the others of their groups. A group that given splits cut
     through is no reason, or a published test split would shrink for every model.
     """
-    seen = [image for image in images if image.digest and image.digest in learnt]
+    seen = [image for image in images if any(digest in learnt for digest in image.digests)]
     groups = {group for image in seen for group in image.groups}
     groups -= set(cut_groups(images, splits))
     related = [image for image in images if groups.intersection(image.groups)]
     return {image.name for image in seen + related}
 
 
-def copies(digests: Mapping[str, str | None]) -> list[list[str]]:
+def copies(digests: Digests) -> list[list[str]]:
     """The names of each photo that has several."""
     names = defaultdict(list)
     for name, digest in digests.items():
@@ -98,10 +108,10 @@ def copies(digests: Mapping[str, str | None]) -> list[list[str]]:
 
 
 def copies_warning(names: Sequence[str]) -> str:
-    return (
-        f"Training images that are copies of validation or test images are left out of training "
-        f"({len(names)}): {some(names, 3)}."
-    )
+    which = "images that are copies of validation or test images"
+    if most_photos(names) > 1:
+        which = "items that share a photo with a validation or test item"
+    return f"Training {which} are left out of training ({len(names)}): {some(names, 3)}."
 
 
 def cut_groups_warning(heading: str, groups: Sequence[str]) -> str:
@@ -138,7 +148,7 @@ def _units(images: Sequence[Image]) -> dict[str, list[str]]:
 
 def _links(image: Image) -> list[tuple[str, str]]:
     links = [("group", group) for group in image.groups]
-    return [*links, ("digest", image.digest)] if image.digest else links
+    return links + [("digest", digest) for digest in image.digests]
 
 
 def _key(unit: list[Image]) -> str:

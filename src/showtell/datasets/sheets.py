@@ -7,6 +7,7 @@ from typing import NamedTuple
 from showtell.datasets.columns import Request, choose
 from showtell.datasets.contents import BARE_ID, FILE, URL, is_file_or_url, mostly
 from showtell.datasets.headings import heads_captions, is_header
+from showtell.datasets.image_cells import is_blank
 from showtell.datasets.names import SUFFIXES
 from showtell.datasets.table import SAMPLE, Row, Table
 from showtell.errors import ShowtellError
@@ -54,13 +55,13 @@ def tabulate(lines: list[Line], table: Table, request: Request, delimiter: str =
     choice = choose(Table(table.source, "", draft), request)
     open_ended = choice.captions == headings[-1:] and not choice.other_texts
     open_ended |= request.labels and choice.captions != headings[-1:]
-    if choice.image is None:
+    if not choice.images:
         too_long = (line for line in body if len(line.cells) > len(headings))
         table.problems += [_too_many_cells(table, line, len(headings)) for line in too_long]
         table.rows = [row(*line) for line in body]
         return table
-    image = headings.index(choice.image)
-    mended = _mend(body, len(headings), image, delimiter if open_ended else "", table)
+    images = [headings.index(heading) for heading in choice.images]
+    mended = _mend(body, len(headings), images, delimiter if open_ended else "", table)
     table.rows = [row(*line) for line in mended]
     return table
 
@@ -125,9 +126,17 @@ def _too_many_cells(table: Table, line: Line, width: int) -> str:
     )
 
 
-def _mend(lines: list[Line], width: int, image: int, joiner: str, table: Table) -> list[Line]:
+def _naming_cell(cells: list[str], images: list[int]) -> int:
+    """The place of a row's first image. An item may lack some of the views."""
+    filled = (at for at in images if at < len(cells) and not is_blank(cells[at]))
+    return next(filled, images[0])
+
+
+def _mend(
+    lines: list[Line], width: int, images: list[int], joiner: str, table: Table
+) -> list[Line]:
     """Lines of `width` cells. With a `joiner`, the last is a caption, which may run on."""
-    names = [_unglue(line.cells)[image:][:1] for line in lines[:SAMPLE]]
+    names = [_unglue(line.cells)[images[0] :][:1] for line in lines[:SAMPLE]]
     by_file = mostly(name and is_file_or_url(name[0].strip()) for name in names)
     whole: list[Line] = []
     number_above = 0
@@ -136,6 +145,7 @@ def _mend(lines: list[Line], width: int, image: int, joiner: str, table: Table) 
         number, cells = line
         follows = number == number_above + 1
         number_above = number
+        image = images[0] if len(images) == 1 else _naming_cell(cells, images)
         if len(cells) == width and cells[image] == known:  # most lines, which need nothing
             whole.append(line)
             continue

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from showtell.config.data import SPLITS
 from showtell.datasets.columns import SPLIT_OPTION
 from showtell.datasets.headings import SPLIT_NAMES
+from showtell.datasets.items import has_photos, photos_of
 from showtell.datasets.records import Records
 from showtell.errors import some
 
@@ -62,8 +63,11 @@ def named_splits(records: Records, names: list[str], photos: Mapping[str, str]) 
     are added to the problems. Images whose photo is missing may be lacking.
     """
     files = {name: records.images[name].files for name in names}
-    found = [name for name in names if name in photos] or names
-    folders = {name: (os.path.dirname(photos.get(name, name)),) for name in found}
+    found = [name for name in names if has_photos(photos, name)] or names
+    folders = {
+        name: tuple(os.path.dirname(photos.get(photo, photo)) for photo in photos_of(name))
+        for name in found
+    }
     hints = []
     for what, places in ("the caption files", files), ("the photos' folders", folders):
         marks = _marks_by_path({path for paths in places.values() for path in paths})
@@ -167,7 +171,7 @@ def _splits_in_photo_names(names: list[str]) -> dict[str, str]:
     """
     marks = {}
     for name in names:
-        if not (mark := _mark(Path(name).stem)):
+        if not (mark := _mark(Path(photos_of(name)[0]).stem)):
             return {}
         marks[name] = [mark]
     splits = _clear_splits(marks)

@@ -28,10 +28,11 @@ from showtell.search.ensemble import Ensemble
 from showtell.search.phrases import RequiredPhrases, says
 from showtell.search.sampling import Given, Sampler
 from showtell.search.sizing import Shape, images_at_once
+from showtell.vision.item_rows import ItemRows, row_counts
 from showtell.vision.texts import TextTower
 
 T = TypeVar("T")
-Features = Sequence[Sequence[np.ndarray]]  # for each member of a model, each image's [L, D]
+Features = Sequence[Sequence[ItemRows]]  # for each member of a model, each item's rows
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Caption:
     """The chance, from 0 to 1, that it is a good caption. None if the model has no such fit."""
     unfamiliar: bool | None = None
     """Whether the photo is unlike those that the model learnt from. None if it cannot tell."""
+    places: np.ndarray | None = None
+    """[L], with the `boxes` of an item of several photos: which of them each is in, from 0."""
 
 
 class CaptionGenerator:
@@ -98,7 +101,9 @@ class CaptionGenerator:
         self.warnings: list[str] = []
         if self.settings.consensus:
             self.consensus = Consensus(Neighbours.read(folder.checked(*FILES)))
-            if self.settings.rerank:
+            if self.settings.rerank and folder.card.photos > 1:
+                self.warnings.append("Nothing was re-ranked: SigLIP matches a text with one photo.")
+            elif self.settings.rerank:
                 extractor = self.members[0].card.extractor
                 self.tower = TextTower(extractor, folder.path, device, precision)
                 if not self.tower.reads(self.consensus.language(folder.card.language)):
@@ -127,7 +132,7 @@ class CaptionGenerator:
             wanted = required[part]
             found = self._hypotheses(arrays, options, wanted, needed, first + part.start)
             for group, rows, phrases in zip(found, arrays[0], wanted, strict=True):
-                read = len(rows[: self.nets[0].rows])
+                read = sum(row_counts(rows, self.nets[0].rows))
                 written = [self._caption(each, read, phrases, needed) for each in group]
                 captions.append(replace(written[0], alternatives=written))
             return captions
@@ -144,7 +149,7 @@ class CaptionGenerator:
         return beam
 
     def images_at_once(self, rows: Sequence[int], beams: int) -> int:
-        """`rows` has, for each network, the most that an image has."""
+        """`rows` has, for each network, the most that it reads of an item."""
         cards = [member.card for member in self.members]
         shapes = [
             Shape(card.settings.network, most, card.features, len(self.vocabulary))
@@ -155,7 +160,10 @@ class CaptionGenerator:
     def _in_batches(
         self, search: Callable[[slice], list[T]], features: Features, beams: int
     ) -> list[T]:
-        rows = [max(map(len, arrays), default=1) for arrays in features]
+        rows = [
+            max((sum(row_counts(item, net.rows)) for item in items), default=1)
+            for net, items in zip(self.nets, features, strict=True)
+        ]
         return self.halving.run(search, len(features[0]), self.images_at_once(rows, beams))
 
     def _search(self, features: Features, selector: Selector, **how: Any) -> list[list[Hypothesis]]:
@@ -291,9 +299,11 @@ class CaptionGenerator:
         ended = EOS in best.ids
         return Caption(join(words), words, best.log_prob, ended, [] if enough else unsaid, **arrays)
 
-
-def with_boxes(caption: Caption, boxes: np.ndarray) -> Caption:
-    if caption.attention is None:
-        return caption
-    others = [with_boxes(other, boxes) for other in caption.alternatives]
-    return replace(caption, boxes=boxes[: caption.attention.shape[1]], alternatives=others)
+    def with_boxes(self, caption: Caption, boxes: Sequence[np.ndarray]) -> Caption:
+        """`boxes` has an array for each photo of the caption's item."""
+        if caption.attention is None:
+            return caption
+        read = [rows[: self.nets[0].rows] for rows in boxes]
+        places = np.repeat(np.arange(len(read)), row_counts(read)) if len(read) > 1 else None
+        others = [self.with_boxes(other, boxes) for other in caption.alternatives]
+        return replace(caption, boxes=np.concatenate(read), places=places, alternatives=others)

@@ -1,17 +1,19 @@
 """Captions for photos, through the extractors that the model was trained on."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, islice
+from os import PathLike
 
+import numpy as np
 import torch
 
 from showtell.config.model import MAX_BEAM, MAX_CONSTRAINTS
+from showtell.datasets.items import MAX_PHOTOS
 from showtell.datasets.plurals import forms
 from showtell.datasets.words import BOS, EOS, PAD, tokenize
-from showtell.decoding.generator import Caption, CaptionGenerator, Features, with_boxes
+from showtell.decoding.generator import Caption, CaptionGenerator, Features
 from showtell.decoding.options import Options, expect
 from showtell.errors import ShowtellError, some
 from showtell.io.streams import batched, prefetched
@@ -27,6 +29,9 @@ from showtell.vision.store import Rows
 BATCH = 32
 MAX_BEAMS_AN_IMAGE = 2 * MAX_BEAM  # each forced word doubles them
 
+Item = Photo | tuple[Photo, ...]  # what one text describes
+Extracted = list[list[Rows]]  # what one extractor gives for a batch, by item and then by photo
+
 log = logging.getLogger(__name__)
 
 
@@ -35,6 +40,7 @@ class PhotoCaptioner:
 
     def __init__(self, folder: ModelFolder, device: torch.device, precision: str) -> None:
         self.folder = folder
+        self._warned_counts: set[int] = set()
         self._device = device
         self._precision = precision
         if folder.classes and not any(net.card.settings.source for net in folder.networks()):
@@ -92,8 +98,18 @@ class PhotoCaptioner:
                 )
         return {name: [phrase] for name, phrase in zip(names, phrases, strict=True)}
 
+    def check_count(self, photos: int) -> None:
+        """Whether the model can take an item of so many photos."""
+        trained = self.folder.card.photos
+        if not 1 <= photos <= MAX_PHOTOS:
+            raise ShowtellError(f"an item must have from 1 to {MAX_PHOTOS} photos, not {photos}.")
+        if trained < photos and photos not in self._warned_counts:
+            self._warned_counts.add(photos)
+            text = "warning: an item has %d photos, but %s was trained on items of at most %d"
+            log.warning(text, photos, self.folder.path, trained)
+
     def each(
-        self, photos: Iterable[Photo], options: Options, must_say: Sequence[str], first: int = 0
+        self, items: Iterable[Item], options: Options, must_say: Sequence[str], first: int = 0
     ) -> Iterator[Caption | ShowtellError]:
         """In order and in constant memory. A bad photo yields its error, and costs only itself.
 
@@ -104,20 +120,19 @@ class PhotoCaptioner:
         rule = None if wanted else self.folder.card.settings.decode.constraints
         if rule and isinstance(detector := self._extractors[self._identities[-1].key], Detector):
             self._learn(word for name in detector.classes for form in forms(name) for word in form)
-        for errors, rows in self._extracted(photos):
-            found = [detected_phrases(r, rule) if rule else wanted for r in rows[-1]]
+        for errors, rows in self._extracted(items):
+            found = [detected_phrases(item, rule) if rule else wanted for item in rows[-1]]
             needed = rule.needed if rule else len(wanted)
             captions = self.generator.generate(self._features(rows), options, found, needed, count)
             count += len(captions)
-            done = map(with_boxes, captions, (r["boxes"] for r in rows[0]))
+            done = map(self.generator.with_boxes, captions, _column(rows[0], "boxes"))
             yield from (error or next(done) for error in errors)
 
-    def log_probs(self, photos: Sequence[Photo], texts: Sequence[str]) -> list[float]:
+    def log_probs(self, items: Sequence[Item], texts: Sequence[str]) -> list[float]:
         captions = iter(self._encoded(texts))
         found = []
-        # A photo that stands beside several texts is extracted once.
-        same = groupby(photos, lambda p: p if isinstance(p, str | os.PathLike) else id(p))
-        runs = [list(run) for _, run in same]
+        # An item that stands beside several texts is extracted once.
+        runs = [list(run) for _, run in groupby(items, _identity)]
         repeats = (len(run) for run in runs)
         for errors, rows in self._extracted(run[0] for run in runs):
             for error in filter(None, errors):
@@ -150,29 +165,48 @@ class PhotoCaptioner:
             )
         return encoded
 
-    def _features(self, rows: list[list[Rows]]) -> Features:
-        return [[r["features"] for r in member] for member in rows[: len(self.generator.nets)]]
+    def _features(self, rows: list[Extracted]) -> Features:
+        return [_column(member, "features") for member in rows[: len(self.generator.nets)]]
 
     def _extracted(
-        self, photos: Iterable[Photo]
-    ) -> Iterator[tuple[list[ShowtellError | None], list[list[Rows]]]]:
-        """By the batch: each photo's error, and for each extractor the rows of those with none."""
+        self, items: Iterable[Item]
+    ) -> Iterator[tuple[list[ShowtellError | None], list[Extracted]]]:
+        """By the batch: each item's error, and for each extractor the rows of those with none."""
         extractors = self._extractors
 
-        def prepare(photo: Photo) -> dict[str, Rows] | ShowtellError:
-            try:
-                picture = read_picture(photo, self.folder.card.window)
-            except ShowtellError as error:
-                return error
+        def prepare_photo(photo: Photo) -> dict[str, Rows]:
+            picture = read_picture(photo, self.folder.card.window)
             if picture.has_more_pages:
                 log.warning("warning: %s: only its first page or frame is read", photo_name(photo))
             return {key: extractor.prepare(picture.image) for key, extractor in extractors.items()}
 
-        for batch in batched(prefetched(prepare, photos, threads=2, ahead=8), BATCH):
+        def prepare(item: Item) -> list[dict[str, Rows]] | ShowtellError:
+            photos = photos_in(item)
+            try:
+                self.check_count(len(photos))
+                return [*map(prepare_photo, photos)]
+            except ShowtellError as error:
+                return error
+
+        size = max(1, BATCH // self.folder.card.photos)
+        for batch in batched(prefetched(prepare, items, threads=2, ahead=8), size):
             errors = [item if isinstance(item, ShowtellError) else None for item in batch]
             good = [item for item in batch if not isinstance(item, ShowtellError)]
-            rows = {
-                key: extract([prepared[key] for prepared in good])
-                for key, extract in extractors.items()
-            }
+            rows = {}
+            for key, extract in extractors.items():
+                by_photo = iter(extract([photo[key] for item in good for photo in item]))
+                rows[key] = [list(islice(by_photo, len(item))) for item in good]
             yield errors, [rows[identity.key] for identity in self._identities]
+
+
+def photos_in(item: Item) -> tuple[Photo, ...]:
+    return item if isinstance(item, tuple) else (item,)
+
+
+def _identity(item: Item) -> list[object]:
+    """Paths are compared by their text. Any other photo is the same only as itself."""
+    return [photo if isinstance(photo, str | PathLike) else id(photo) for photo in photos_in(item)]
+
+
+def _column(items: Extracted, column: str) -> list[list[np.ndarray]]:
+    return [[photo[column] for photo in item] for item in items]

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from showtell.datasets.items import has_photos
 from showtell.datasets.separation import Image, seen_in_training, training_copies
 from showtell.errors import ShowtellError
 from showtell.io.files import read_json, write_arrays, write_json
@@ -19,7 +20,7 @@ class Split:
         images = read_json(captions)["images"]
         self._splits = {image["name"]: image["split"] for image in images}
         self._groups = {image["name"]: image.get("groups", ()) for image in images}
-        usable = {i["name"] for i in images if all(i["name"] in source for source in sources)}
+        usable = {i["name"] for i in images if all(has_photos(s, i["name"]) for s in sources)}
         self.items = [i for i in images if i["split"] == split and i["name"] in usable]
         if not self.items:
             raise ShowtellError(f"{captions.parent.name} has no usable image in its {split} split.")
@@ -37,7 +38,7 @@ class Split:
         seen: set[str] = set()
         for store in stores:
             digests = store.digests_by_name()
-            images = [Image(name, digests.get(name), self._groups[name]) for name in self._splits]
+            images = [Image.of(name, digests, self._groups[name]) for name in self._splits]
             seen |= seen_in_training(images, self._splits, trained_on.digests)
         return [name for name in self.names if name in seen]
 

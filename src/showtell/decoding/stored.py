@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import torch
 
 from showtell.cache.costs import parameters
-from showtell.decoding.generator import Caption, CaptionGenerator, with_boxes
+from showtell.datasets.items import photos_of
+from showtell.decoding.generator import Caption, CaptionGenerator
 from showtell.decoding.options import Options
+from showtell.errors import some
 from showtell.figures.attention import Style
 from showtell.io.progress import Progress
 from showtell.io.streams import batched, prefetched
@@ -33,25 +35,37 @@ def caption_stored(
     for network, store in zip(networks, stores, strict=True):
         network.check_features(store.extractor, store.width)
     rule = settings.constraints if detections else None
-    required = {n: detected_phrases(detections.rows(n), rule) for n in names if rule and detections}
+    required = {
+        name: detected_phrases([*map(detections.rows, photos_of(name))], rule)
+        for name in names
+        if rule and detections
+    }
     forms = [form for phrases in required.values() for name in phrases for form in phrases[name]]
     wanted = sorted({word for form in forms for word in form})
     generator = CaptionGenerator(folder, device, settings.precision, wanted)
     torch.manual_seed(folder.card.settings.seed)  # hard attention may sample
 
     def load(batch: list[str]) -> tuple[list[str], list[list]]:
-        return batch, [[store.read(name) for name in batch] for store in stores]
+        return batch, [[store.read_item(name) for name in batch] for store in stores]
 
     captions: list[Caption] = []
     progress = Progress("decoding", len(names), "images")
     needed = rule.needed if rule else 0
-    rows = [max(map(store.count, names), default=1) for store in stores]
+    readers = zip(generator.nets, stores, strict=True)
+    rows = [store.most_rows(names, net.rows) for net, store in readers]
     batches = batched(names, generator.images_at_once(rows, settings.beam))
     for batch, features in prefetched(load, batches):
         phrases = [required[name] for name in batch] if rule else ()
         found = generator.generate(features, Options(attention=explain), phrases, needed)
-        captions += map(with_boxes, found, (stores[0].read(name, "boxes") for name in batch))
+        boxes = (stores[0].read_item(name, "boxes") for name in batch)
+        captions += map(generator.with_boxes, found, boxes)
         progress.advance(len(batch))
     modules = [*generator.nets, *([generator.tower.tower] if generator.tower else [])]
     cost = {"parameters": parameters(*modules), "seconds": progress.seconds / len(names)}
-    return generator.style, captions, cost, generator.warnings
+    warnings = [*generator.warnings]
+    if larger := [name for name in names if len(photos_of(name)) > folder.card.photos]:
+        warnings.append(
+            f"{len(larger)} items have more photos than the {folder.card.photos} that the model "
+            f"was trained on at most: {some(larger, 2)}."
+        )
+    return generator.style, captions, cost, warnings

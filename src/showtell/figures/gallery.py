@@ -1,5 +1,6 @@
 """Which test images a page shows, and what it needs of each."""
 
+import math
 import random
 import re
 import string
@@ -10,7 +11,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from showtell.datasets.items import has_photos, photos_of
 from showtell.figures.attention import DIM, Style, heatmap, thumbnail
+from showtell.figures.collage import Collage, collage
 from showtell.figures.html import picture
 from showtell.io.files import read_json
 from showtell.vision.photos import load_listed
@@ -44,26 +47,30 @@ def photo_paths(photos: Path | None) -> dict[str, list[str]]:
     return read_json(photos) if photos else {}
 
 
-def shown_photo(listed: Sequence[str]) -> Image.Image:
-    return thumbnail(load_listed(listed), PHOTO_SIDE)
+def shown_item(name: str, paths: Mapping[str, Sequence[str]]) -> Collage | None:
+    if not has_photos(paths, name):
+        return None
+    photos = [load_listed(paths[photo]) for photo in photos_of(name)]
+    return collage(photos, PHOTO_SIDE // math.ceil(math.sqrt(len(photos))))
 
 
 def words_with_shades(
     caption: str,
     words: list[str],
     arrays: Mapping[str, np.ndarray],
-    photo: Image.Image | None,
+    photo: Collage | None,
     style: Style,
     invented: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
     """Each word with its gates and its shade, a cover that is clear where the model looked."""
-    size = thumbnail(photo, SHADE_SIDE).size if photo else None
+    size = thumbnail(photo.image, SHADE_SIDE).size if photo else None
+    boxes = photo.placed(arrays["boxes"], arrays.get("places")) if photo else None
     marked = _places_of(invented, words)
     shown = []
     for i, (space, word) in enumerate(_as_written(words, caption)):
         shade = None
-        if size and i < MOST_WORDS:
-            lit = np.asarray(heatmap(arrays["attention"][i], arrays["boxes"], size, style))
+        if size and boxes is not None and i < MOST_WORDS:
+            lit = np.asarray(heatmap(arrays["attention"][i], boxes, size, style))
             cover = Image.fromarray(((255 - lit) * (1 - DIM)).astype(np.uint8) & 0xFC)
             shade = picture(Image.merge("LA", [Image.new("L", size), cover]), "png")
         gates = arrays["gates"][i].astype(float).round(2).tolist() if "gates" in arrays else []

@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
+from showtell.datasets.items import photos_of
 from showtell.errors import refuse
 from showtell.hardware.devices import CPU
 from showtell.hardware.kernels import DTYPES, for_inference
 from showtell.io.progress import Progress
 from showtell.io.streams import batched
-from showtell.metrics.measurement import Measurement, Sample
+from showtell.metrics.measurement import Evidence, Measurement, Sample
 from showtell.metrics.statistic import mean_counts
 from showtell.pretrained.load import from_transformers, processor_of
 from showtell.vision.levels import Window
@@ -98,11 +99,18 @@ class Judge:
         return self._embed("photos", self._photos, paths)
 
 
+def _mean_photos(judge: Judge, evidence: Evidence) -> np.ndarray:
+    """[N, D]. So a caption's cosine with an item is the mean of those with its photos."""
+    items = [[evidence.photos[photo] for photo in photos_of(name)] for name in evidence.names]
+    embedded = iter(judge.embed_photos([path for paths in items for path in paths]))
+    return np.array([np.mean([next(embedded) for _ in paths], 0) for paths in items])
+
+
 def measure(sample: Sample) -> Measurement:
     judge = sample.evidence.judge
     assert judge
     captions = judge.embed_texts(sample.raw_captions)
-    cosines = (captions * judge.embed_photos(sample.evidence.photos)).sum(1)
+    cosines = (captions * _mean_photos(judge, sample.evidence)).sum(1)
     fit = WEIGHT * cosines.clip(0)
     fit[[not caption.strip() for caption in sample.raw_captions]] = 0
     counts = {"CLIPScore": mean_counts(fit)}

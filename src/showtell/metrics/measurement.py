@@ -1,6 +1,6 @@
 """What a metric's function is given, and what it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ class Evidence:
     """What is known of the images themselves. A metric gets the parts that it `needs`."""
 
     names: Sequence[str] = ()  # in the captions' order
-    photos: Sequence[str] = ()  # paths, in the same order
+    photos: Mapping[str, str] = field(default_factory=dict)  # paths, by their own names
     objects: Objects | None = None
     judge: "Judge | None" = None
 
@@ -45,7 +45,7 @@ class Sample:
             chosen(self.references),
             chosen(self.raw_captions),
             chosen(self.raw_references),
-            Evidence(chosen(known.names), chosen(known.photos), known.objects, known.judge),
+            Evidence(chosen(known.names), known.photos, known.objects, known.judge),
             self.threads,
         )
 

@@ -59,6 +59,7 @@ class Card(Section):
     detector: ExtractorId = ExtractorId()  # that finds the constraints
     window: Window | None = None  # in which it has seen photos of more than 8 bits
     members: int = 0
+    photos: int = 1  # the most that an item of its training had
     labelled_by: list[str] = []  # the models that wrote its training captions
     network_code: str | None = None  # a digest of the files of a user's network
 
@@ -164,6 +165,8 @@ class ModelFolder:
             unused = {
                 key for key in ("labelled_by", "network_code", "window") if not getattr(card, key)
             }
+            if card.photos == 1:
+                unused.add("photos")
             write_json(draft / CARD, card.model_dump(mode="json", exclude=unused), indent=1)
             write_json(draft / WORDS, self.vocabulary.words, indent=0)
             write_json(draft / "history.json", self.history, indent=1)

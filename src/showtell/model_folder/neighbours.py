@@ -8,6 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from showtell.io.files import read_json, write_bytes, write_json
+from showtell.vision.item_rows import ItemRows, embedding
 
 EMBEDDINGS = "neighbours.safetensors"
 CAPTIONS = "neighbours.json"
@@ -30,6 +31,6 @@ class Neighbours(NamedTuple):
         write_json(folder / CAPTIONS, self.captions)
 
 
-def embeddings(arrays: Sequence[np.ndarray], has_summary: bool) -> np.ndarray:
-    """[N, D]: each image's summary row, or else the mean of its rows."""
-    return np.stack([rows[-1] if has_summary else rows.mean(0, np.float32) for rows in arrays])
+def embeddings(items: Sequence[ItemRows], has_summary: bool) -> np.ndarray:
+    """[N, D]"""
+    return np.stack([embedding(item, has_summary) for item in items])

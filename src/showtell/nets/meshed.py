@@ -226,9 +226,9 @@ class MeshedMemory(nn.Module):
     def start(self, images: Images, explain: bool = False) -> State:
         features, mask = images
         if self.unmasked and self.rows:
-            missing = self.rows - features.size(1)
+            missing = max(0, self.rows - features.size(1))  # several photos may have more
             features = nn.functional.pad(features * mask[..., None], (0, 0, 0, missing))
-            mask = mask.new_ones(features.shape[:2])
+            mask = nn.functional.pad(mask[:, self.rows :], (self.rows, 0), value=True)
         x = self.stem(features.to(self.positions.dtype))
         bias = attention_bias(nn.functional.pad(mask, (0, self.slots), value=True), x.dtype)
         encoded = [x := layer(x, bias) for layer in self.encoder]

@@ -1,7 +1,7 @@
 """What a network is given, and what it must offer the trainer and the search.
 
 Shapes: B images, K captions or beams for each, T steps, L rows of width D, V words, and N real
-words in a batch. In every mask, True marks what is real.
+words in a batch. In every mask, True marks what is real. An item of several photos is one image.
 """
 
 import math
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from showtell.datasets.words import BOS, PAD
 from showtell.errors import ShowtellError
 from showtell.nets.words import FrozenWords, LearnedWords
+from showtell.vision.item_rows import ItemRows, joined
 
 
 class Images(NamedTuple):
@@ -22,29 +23,35 @@ class Images(NamedTuple):
     mask: Tensor  # [B, L]
 
     @classmethod
-    def pad(cls, arrays: Sequence[np.ndarray], rows: int | None = None) -> "Images":
-        """A batch of each image's first `rows` rows."""
-        counts = np.array([len(array[:rows]) for array in arrays])
+    def pad(cls, items: Sequence[ItemRows], rows: int | None = None) -> "Images":
+        """A batch of each photo's first `rows` rows."""
+        arrays = [joined(item, rows) for item in items]
+        counts = np.array([len(array) for array in arrays])
         features = np.zeros(
             (len(arrays), counts.max(), arrays[0].shape[1]), np.result_type(*arrays)
         )
         for slot, array, count in zip(features, arrays, counts, strict=True):
-            slot[:count] = array[:count]
+            slot[:count] = array
         mask = np.arange(counts.max()) < counts[:, None]
         return cls(torch.from_numpy(features), torch.from_numpy(mask))
 
     def to(self, device: torch.device) -> "Images":
         return Images(*(_send(tensor, device) for tensor in self))
 
-    def drop_rows(self, share: float) -> "Images":
-        """Without a random share of each image's rows. Its last, perhaps a summary, stays."""
+    def drop_rows(self, share: float, last_rows: Tensor | None = None) -> "Images":
+        """Without a random share of each image's rows. A photo's last, perhaps a summary, stays.
+
+        Where images have several photos, last_rows[B, photos] says where each of those ends.
+        """
         counts = self.mask.sum(1, keepdim=True)
+        last_rows = counts - 1 if last_rows is None else _send(last_rows, counts.device)
         places = torch.arange(self.mask.size(1), device=self.mask.device)
-        # The rows of lowest rank stay. Padding ranks last, and the last real row first.
+        is_last = (places[:, None] == last_rows[:, None]).any(2)
+        # The rows of lowest rank stay. Padding ranks last, and each photo's last row first.
         ranks = torch.rand(self.mask.shape, device=self.mask.device).masked_fill(~self.mask, 2)
-        most = max(1, math.ceil(len(places) * (1 - share)))
-        kept = ranks.masked_fill(places == counts - 1, -1).argsort(1)[:, :most]
-        mask = places[:most] < (counts * (1 - share)).ceil()
+        most = max(last_rows.size(1), math.ceil(len(places) * (1 - share)))
+        kept = ranks.masked_fill(is_last, -1).argsort(1)[:, :most]
+        mask = places[:most] < (counts * (1 - share)).ceil().maximum(is_last.sum(1, keepdim=True))
         return Images(self.features.take_along_dim(kept[..., None], 1) * mask[..., None], mask)
 
 
@@ -126,7 +133,7 @@ class Trainable(Decoder, Protocol):
     """A network as the trainer sees it. `nets/own.py` makes one of a user's."""
 
     words: LearnedWords | FrozenWords
-    rows: int | None  # it reads only an image's first ones
+    rows: int | None  # it reads only a photo's first ones
     width: int  # for the noam schedule
     max_steps: int  # words that it can write, with the end token
     hard_attention: bool  # then it is also called with `sample`[B], and returns `chosen`

@@ -107,7 +107,7 @@ def _parse(
     manifest = build_manifest(name, dataset, downloaded)
     locate_photos(manifest, dataset, downloaded)
     manifest.check()
-    paths = {item.name: manifest.paths.get(item.name, "") for item in manifest.items}
+    paths = {photo: manifest.paths.get(photo, "") for photo in manifest.photos}
     captions = [caption for item in manifest.items for caption in item.captions]
     language = language_of(captions)
     digests = _own_photos(name, dataset, paths)

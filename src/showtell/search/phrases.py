@@ -11,10 +11,11 @@ RequiredPhrases = Mapping[str, Sequence[Sequence[str]]]
 MAX_PHRASE_WORDS = 3
 
 
-def detected_phrases(detections: Mapping[str, Any], rule: Constraints) -> RequiredPhrases:
-    """For an image's most confident classes, each once."""
-    classes = [name.decode() for name in detections["classes"]]
-    ranked = sorted(zip(detections["scores"], classes, strict=True), key=lambda pair: -pair[0])
+def detected_phrases(photos: Sequence[Mapping[str, Any]], rule: Constraints) -> RequiredPhrases:
+    """For the most confident classes that were detected in an item's photos, each once."""
+    classes = [name.decode() for detections in photos for name in detections["classes"]]
+    scores = [score for detections in photos for score in detections["scores"]]
+    ranked = sorted(zip(scores, classes, strict=True), key=lambda pair: -pair[0])
     names = [
         name
         for score, name in ranked

@@ -18,7 +18,7 @@ class Shape(NamedTuple):
     """One network, and the largest image that it is given."""
 
     network: NetworkSettings | None
-    rows: int
+    rows: int  # that the network reads of it
     features: int  # the width of a row
     words: int
 
@@ -37,7 +37,7 @@ def images_at_once(device: torch.device, shapes: Sequence[Shape], beams: int, st
 def image_bytes(shape: Shape, beams: int, steps: int) -> int:
     """A bound on what the search holds for one image, in float32."""
     network = shape.network
-    rows = min(shape.rows, (network and network.rows) or shape.rows)
+    rows = shape.rows
     if isinstance(network, Attend):
         for_image, for_beam = _attend_floats(network, rows, shape.features)
     else:  # a user's network is taken to be as large as the paper's M2
@@ -58,7 +58,7 @@ def _attend_floats(network: Attend, rows: int, features: int) -> tuple[int, int]
 def _meshed_floats(network: Meshed, rows: int, features: int, steps: int) -> tuple[int, int]:
     """For an image, and for each of its beams."""
     width = network.width
-    rows = network.rows if network.unmasked and network.rows else rows
+    rows = max(rows, network.rows) if network.unmasked and network.rows else rows
     levels = network.encoder_layers if network.connection in ("sigmoid", "softmax") else 1
 
     energies = 2 * network.heads * rows * (rows + network.memory)

@@ -11,7 +11,7 @@ import numpy as np
 from showtell.config.metrics import COLUMNS
 from showtell.decoding.results import scored_places
 from showtell.errors import ShowtellError, counted
-from showtell.figures.gallery import EACH, photo_paths, shown_photo
+from showtell.figures.gallery import EACH, photo_paths, shown_item
 from showtell.figures.html import picture, render
 from showtell.figures.labels import scaled
 from showtell.figures.tables import Cell, Row, as_csv, as_latex, warnings_of
@@ -219,7 +219,7 @@ def _examples(
     return [
         {
             "name": name,
-            "photo": picture(shown_photo(paths[name])) if name in paths else None,
+            "photo": picture(shown.image) if (shown := shown_item(name, paths)) else None,
             "captions": [by_name[name] for by_name in written],
             "references": references[name],
         }

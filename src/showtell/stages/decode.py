@@ -8,6 +8,7 @@ import torch
 
 from showtell.cache.costs import with_extraction
 from showtell.config.network_file import load_class
+from showtell.datasets.items import photos_of_all
 from showtell.decoding.results import Split
 from showtell.decoding.stored import caption_stored
 from showtell.hardware.devices import claim_device, describe
@@ -44,7 +45,7 @@ def run(
     arrays = {
         f"{key} {i}": x
         for i, c in enumerate(written)
-        for key in ("attention", "boxes", "gates")
+        for key in ("attention", "boxes", "gates", "places")
         if explain and (x := getattr(c, key)) is not None
     }
     trained_on = folder.trained_on
@@ -52,7 +53,8 @@ def run(
     if not trained_on.complete and not trained_elsewhere:
         # Before models listed their photos, they were trained on the copies too.
         digests = [store.digests_by_name() for store in stores]
-        trained_on = TrainedOn.of(by_name.get(name, "") for by_name in digests for name in copies)
+        photos = photos_of_all(copies)
+        trained_on = TrainedOn.of(by_name.get(name, "") for by_name in digests for name in photos)
         copies = []
     elif not trained_on.complete:
         warnings.append(

@@ -15,6 +15,7 @@ from showtell.cache.keys import revised
 from showtell.cache.paths import output, saved
 from showtell.cache.work import Work
 from showtell.config.data import Crop
+from showtell.datasets.items import photos_of_all
 from showtell.errors import ShowtellError, counted, some
 from showtell.io import migrations
 from showtell.io.files import read_json, write_json
@@ -187,7 +188,8 @@ def regions(
     """Extract a shard's regions. With `captions`, write a store of one split, for constraints."""
     mine = in_shard(read_json(photos), shard)
     if captions:
-        names = {item["name"] for item in read_json(captions)["images"] if item["split"] == split}
+        images = read_json(captions)["images"]
+        names = set(photos_of_all(item["name"] for item in images if item["split"] == split))
         dataset = f"{dataset}.{split}"
         mine = {n: photo for n, photo in mine.items() if n in names}
 

@@ -33,10 +33,9 @@ def run(
 ) -> None:
     manifest = build_manifest(dataset, settings, contents(downloads))
     manifest.check()
-    items = manifest.items
     files = feature_files(sources)
-    finder = Finder(item.name for item in items)
-    by_id = {str(item.id): [item.name] for item in items}
+    finder = Finder(manifest.photos)
+    by_id = {str(item.id): [item.name] for item in manifest.items if item.name in finder.names}
     folder = saved("rows", dataset, revised(f"{extractor}.imported", "import_features"))
     cache = RowCache(work.use(folder), work.forced)
     cached = cache.digests()
@@ -47,7 +46,7 @@ def run(
     repeats: list[str] = []
 
     def intact() -> Iterator[tuple[str, Rows]]:
-        progress = Progress("importing", len(items), "images")
+        progress = Progress("importing", len(finder.names), "images")
         width = None
         for entry in entries(files):
             found = by_id.get(entry.key) or finder.find(clean_name(entry.key))

@@ -46,7 +46,7 @@ def photos(
     locate_photos(manifest, settings, contents(downloads))
     manifest.check()
     paths = manifest.paths
-    names = [item.name for item in manifest.items]
+    names = manifest.photos
     digests = photo_digests(dataset, paths)
     before = read_json(out) if out.exists() and not work.forced else {}
     listed = {

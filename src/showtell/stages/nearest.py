@@ -38,7 +38,8 @@ def run(
     written = []
     progress = Progress("choosing", len(images.names), "images")
     for name in progress.over(images.names):
-        (near,) = consensus.nearest(embeddings([store.read(name)], store.extractor.has_summary))
+        embedding = embeddings([store.read_item(name)], store.extractor.has_summary)
+        (near,) = consensus.nearest(embedding)
         photos, _ = near
         texts = [text for photo in photos[:count] for text in index.captions[photo][:MOST_CAPTIONS]]
         candidates = [tuple(text.split()) for text in texts]

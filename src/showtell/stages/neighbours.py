@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from showtell.datasets.items import photos_of_all
 from showtell.datasets.languages import training_language
 from showtell.datasets.separation import training_copies
 from showtell.io.files import atomic, read_json
@@ -32,13 +33,14 @@ def run(
     with Store(features) as store:
         splits = {image["name"]: image["split"] for image in images}
         digests = store.digests_by_name()
-        usable = store.index.keys() - training_copies(splits, digests)
+        usable = {name for name in splits if name in store} - {*training_copies(splits, digests)}
         items = [i for i in images if i["split"] == "train" and i["name"] in usable]
         found = np.empty((len(items), store.width), np.float16)
         for place, item in enumerate(Progress("indexing", len(items), "images").over(items)):
-            found[place] = embeddings([store.read(item["name"])], store.extractor.has_summary)
+            found[place] = embeddings([store.read_item(item["name"])], store.extractor.has_summary)
     groups = [item["captions"][:most] for item in items]
     tokens = grouped_tokens(groups, training_language(images, language))
     with atomic(out) as draft:
         Neighbours(found, tokens).write(draft)
-        TrainedOn.of(digests[item["name"]] for item in items).write(draft)
+        photos = photos_of_all(item["name"] for item in items)
+        TrainedOn.of(digests[photo] for photo in photos).write(draft)

@@ -11,7 +11,7 @@ from showtell.decoding.results import scored_places
 from showtell.errors import ShowtellError
 from showtell.figures.attention import points_somewhere
 from showtell.figures.curves import STAGES, curves, curves_pdf, kept_epoch
-from showtell.figures.gallery import MOST_WORDS, choose, photo_paths, shown_photo, words_with_shades
+from showtell.figures.gallery import MOST_WORDS, choose, photo_paths, shown_item, words_with_shades
 from showtell.figures.html import picture, render
 from showtell.io.files import read_json, write_bytes
 from showtell.model_folder.folder import ModelFolder
@@ -47,14 +47,14 @@ def run(
         """`place` counts the images that are scored."""
         row = written["captions"][scored[place]]
         name = row["name"]
-        photo = shown_photo(paths[name]) if name in paths else None
+        photo = shown_item(name, paths)
         its_keys = [key for key in arrays if key.endswith(f" {scored[place]}")]
         its_arrays = {key.split()[0]: arrays[key] for key in its_keys}
         shaded = None if no_attention else photo
         invented = scores[place].get("invented", ())
         return {
             "name": name,
-            "photo": photo and picture(photo),
+            "photo": photo and picture(photo.image),
             "words": words_with_shades(
                 row["caption"], row["words"], its_arrays, shaded, written["style"], invented
             ),

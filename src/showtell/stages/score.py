@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from showtell import __version__
+from showtell.datasets.items import photos_of_all
 from showtell.datasets.objects import Objects
 from showtell.datasets.predicted import cut_off_warning
 from showtell.datasets.separation import copies_warning, cut_groups_warning
@@ -120,8 +121,9 @@ def _evidence(names: list[str], checked: Json, photos: Path | None) -> Evidence:
         found = replace(found, objects=Objects(*objects))
     listed = read_json(photos) if photos else {}
     if photos:
-        refuse("the metrics need every photo, and lack", [n for n in names if n not in listed])
-        found = replace(found, photos=[listed[name][1] for name in names])
+        wanted = photos_of_all(names)
+        refuse("the metrics need every photo, and lack", [n for n in wanted if n not in listed])
+        found = replace(found, photos={name: listed[name][1] for name in wanted})
     if judge := checked.get("judge"):
         from showtell.metrics.clipscore import Judge
 

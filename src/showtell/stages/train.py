@@ -14,6 +14,7 @@ from showtell.cache.work import Work
 from showtell.config.effects import unread_by_model
 from showtell.config.model import Model, Own, Scst
 from showtell.config.network_file import code_key, load_class, split_source
+from showtell.datasets.items import most_photos, photos_of_all
 from showtell.datasets.separation import copies_warning, training_copies
 from showtell.datasets.words import Vocabulary
 from showtell.errors import ShowtellError
@@ -37,7 +38,8 @@ log = logging.getLogger(__name__)
 def _corpus(tokens: Path, store: Store) -> Corpus:
     """Copies among downloaded photos and imported features show only now, in the store."""
     corpus = Corpus(**read_json(tokens))
-    splits = dict.fromkeys(store.names, "test")
+    known = set(photos_of_all(corpus.references))
+    splits = {photo: "test" for photo in store.names if photo not in known}
     splits |= dict.fromkeys(corpus.references, "train")
     splits |= dict.fromkeys(corpus.validation, "val")
     copies = training_copies(splits, store.digests_by_name())
@@ -52,7 +54,8 @@ def _corpus(tokens: Path, store: Store) -> Corpus:
 
 
 def _content(corpus: Corpus, tokens: Path, store: Store) -> dict[str, Any]:
-    read = [store.index[name] for name in corpus.references if name in store.index]
+    photos = photos_of_all(name for name in corpus.references if name in store)
+    read = [store.index[photo] for photo in photos]
     images = digest([store.digests[i] + store.checksums[i] for i in read])
     extractor = store.extractor.weights_key
     return {"captions": file_digest(tokens), "images": images, "extractor": extractor}
@@ -60,7 +63,8 @@ def _content(corpus: Corpus, tokens: Path, store: Store) -> dict[str, Any]:
 
 def _trained_on(corpus: Corpus, store: Store, origin: ModelFolder | None) -> TrainedOn:
     digests = store.digests_by_name()
-    photos = TrainedOn.of(digests[name] for name in corpus.images if name in digests)
+    names = photos_of_all(name for name in corpus.images if name in store)
+    photos = TrainedOn.of(digests[name] for name in names)
     return photos.plus(origin.trained_on) if origin else photos
 
 
@@ -126,6 +130,7 @@ def _xe_run(
         language=corpus.language,
         max_words=corpus.max_words,
         features=store.width,
+        photos=max(most_photos(corpus.images), origin.card.photos if origin else 1),
         extractor=store.extractor,
         **pinned,
     )

@@ -161,7 +161,7 @@ class Trainer:
         if team.size() > 1:
             team.seed_step(phase.batcher.seed, self.at.step)
         if phase.drop_rows:
-            batch = batch._replace(images=batch.images.drop_rows(phase.drop_rows))
+            batch = batch._replace(images=batch.images.drop_rows(phase.drop_rows, batch.last_rows))
         with mixed_precision(self.device, phase.precision):
             loss, shown = self.forward(batch)
         if team.size() > 1:

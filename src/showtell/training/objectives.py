@@ -31,6 +31,7 @@ class Batch(NamedTuple):
     images: Images
     captions: Captions | None
     share: Share = Share()
+    last_rows: Tensor | None = None  # [B, photos], for `drop_rows`
 
 
 class Outcome(NamedTuple):

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate, zip_longest
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from showtell.config.model import Train, epoch_count
 from showtell.datasets.words import EOS, Vocabulary, join
@@ -32,7 +35,7 @@ def cross_entropy(net: Trainable, card: Card, corpus: Corpus, store: Store) -> P
     check_steps(net, card.steps("auto"), "text.max_words")
     load = _loader(net, corpus, store, settings.samples if hard else 1)
     validate = _validator(corpus, store, card, card.steps("auto"), settings.select_by == "bleu")
-    batcher = Batcher(corpus, store.index, settings.batching, settings.batch, card.settings.seed)
+    batcher = Batcher(corpus, store, settings.batching, settings.batch, card.settings.seed)
     epochs = epoch_count(settings.epochs, len(batcher))
     objective = (HardAttention if hard else CrossEntropy)(settings)
     return Phase(
@@ -60,7 +63,7 @@ def self_critical(net: Trainable, card: Card, corpus: Corpus, store: Store) -> P
     settings = card.settings.scst
     check_steps(net, steps := card.steps(settings.steps), "scst.steps")
     references = {name: corpus.references[name] for name in corpus.images}
-    batcher = Batcher(corpus, store.index, "whole", settings.batch, card.settings.seed)
+    batcher = Batcher(corpus, store, "whole", settings.batch, card.settings.seed)
     descent = Train(rate=settings.rate, schedule=settings.schedule)
     return Phase(
         stage="scst",
@@ -82,8 +85,14 @@ def self_critical(net: Trainable, card: Card, corpus: Corpus, store: Store) -> P
 
 
 def _images(net: Trainable, store: Store, names: list[str]) -> Images:
-    images = Images.pad(store.read_batch(names, net.rows))
+    images = Images.pad(store.read_items(names, net.rows))
     return images.to(next(net.parameters()).device)
+
+
+def _last_rows(net: Trainable, store: Store, names: list[str]) -> Tensor:
+    """[B, photos]: where each photo of an item ends. An item with fewer is padded with -1."""
+    ends = [accumulate(store.row_counts(name, net.rows)) for name in names]
+    return torch.tensor([*zip_longest(*ends, fillvalue=0)]).T - 1
 
 
 def _loader(
@@ -101,7 +110,7 @@ def _loader(
         images = _images(net, store, names)
         ids = [[corpus.captions[image][n] for n in numbers] * copies for image, numbers in indices]
         captions = Captions.pad(ids).to(images.mask.device) if copies else None
-        return Batch(names, images, captions, share)
+        return Batch(names, images, captions, share, _last_rows(net, store, names))
 
     return load
 
@@ -113,7 +122,7 @@ def _counts(corpus: Corpus, indices: Indices) -> np.ndarray:
 
 
 def _present(names: list[str], store: Store, split: str) -> list[str]:
-    if not (kept := [name for name in names if name in store.index]):
+    if not (kept := [name for name in names if name in store]):
         raise ShowtellError(f"{store.path}: every image of the {split} split was skipped as bad.")
     return kept
 
@@ -127,7 +136,9 @@ def _validator(
     references = [[reference.split() for reference in corpus.references[name]] for name in names]
     cider = CiderD(references)
     penalty = settings.length_penalty or 0
-    shape = Shape(card.settings.network, max(map(store.count, names)), store.width, len(vocabulary))
+    network = card.settings.network
+    rows = store.most_rows(names, network.rows if network else None)
+    shape = Shape(network, rows, store.width, len(vocabulary))
     halving = Halving("Lower `train.beam`")
 
     def search(net: Trainable, batch: Images, part: slice) -> list[list[Hypothesis]]:

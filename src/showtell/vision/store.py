@@ -13,10 +13,12 @@ import h5py
 import numpy as np
 from pydantic import ValidationError
 
+from showtell.datasets.items import has_photos, photos_of
 from showtell.errors import ShowtellError
 from showtell.io.files import atomic, digest
 from showtell.io.formats import STORE
 from showtell.vision.identity import ExtractorId
+from showtell.vision.item_rows import ItemRows
 from showtell.vision.picture_keys import digest_in
 
 # One image's columns, all with the same number of rows: features[L, D], boxes[L, 4], and from
@@ -56,6 +58,10 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.file.close()
 
+    def __contains__(self, item: object) -> bool:
+        """Whether it has all of an item's photos."""
+        return has_photos(self.index, str(item))
+
     @property
     def width(self) -> int:
         return self.columns["features"].shape[1]
@@ -67,6 +73,14 @@ class Store:
     def read(self, name: str, column: str = "features") -> np.ndarray:
         i = self.index[name]
         return self.columns[column][self.offsets[i] : self.offsets[i + 1]]
+
+    def read_item(self, item: str, column: str = "features") -> list[np.ndarray]:
+        """An array for each of its photos."""
+        return [self.read(photo, column) for photo in photos_of(item)]
+
+    def read_items(self, items: Sequence[str], rows: int | None) -> list[ItemRows]:
+        """For each of these items, the first `rows` features of each of its photos."""
+        return [self.read_batch(photos_of(item), rows) for item in items]
 
     def read_batch(self, names: Sequence[str], rows: int | None) -> list[np.ndarray]:
         """Each image's first `rows` features. Unlike h5py's, these reads can run side by side."""
@@ -91,6 +105,13 @@ class Store:
 
     def count(self, name: str) -> int:
         return self.offsets[self.index[name] + 1] - self.offsets[self.index[name]]
+
+    def row_counts(self, item: str, limit: int | None) -> list[int]:
+        """Of each of an item's photos, if only the first `limit` are read."""
+        return [min(self.count(photo), limit or sys.maxsize) for photo in photos_of(item)]
+
+    def most_rows(self, items: Iterable[str], limit: int | None) -> int:
+        return max((sum(self.row_counts(item, limit)) for item in items), default=1)
 
 
 def as_stored(features: np.ndarray, source: object) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Hugging Face's cache is shared with other programs, which leave in it only what they read."""
 
+import shutil
 import socket
 from pathlib import Path
 
@@ -7,11 +8,12 @@ import huggingface_hub
 import pytest
 import transformers
 from huggingface_hub import constants
+from support import save_model
 
 from showtell import ShowtellError
-from showtell.io.files import write_json
+from showtell.io.files import read_json, write_json
 from showtell.nets.vectors import known_vectors
-from showtell.pretrained.locate import locate
+from showtell.pretrained.locate import locate, pin
 
 KINDS = [
     ({"model_type": "dinov2"}, "preprocessor_config.json"),
@@ -99,3 +101,19 @@ def test_the_visual_genome_detector_has_a_config_of_its_own_kind(hub, server):
     folder = locate(name)
     assert sorted(file.name for file in folder.iterdir()) == files
     assert locate(name, offline=True) == locate(name, folder.name, offline=True) == folder
+
+
+@pytest.mark.parametrize("place", ["sent", "models/coco_m2"])
+def test_fetch_takes_a_model_folder_from_another_machine(hub, server, cli, place):
+    hub({"model_type": "dinov2"}, ["preprocessor_config.json"])
+    pinned = dict(zip(("weights", "sha256", "commit"), pin("some/model"), strict=True))
+    about = server.folder / "api/models/some/model"
+    listing = read_json(about)
+    about.unlink()
+    write_json(about / "revision" / pinned["commit"], listing)
+    save_model(Path(place), extractor=pinned)
+    shutil.rmtree(constants.HF_HUB_CACHE)
+
+    assert "leave out -n" in cli("fetch", Path(place).absolute(), "-n").err
+    assert cli("fetch", place).code == 0
+    assert locate("some/model", pinned["commit"], offline=True).name == pinned["commit"]

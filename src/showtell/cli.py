@@ -53,8 +53,8 @@ def parser() -> argparse.ArgumentParser:
     add("arguments", nargs="*", metavar="ARGUMENT", help="targets and options, for snakemake")
     add("--verbose", action="store_true", help="show Snakemake's own account too")
 
-    add = command("fetch", "run", "download all that these targets need").add_argument
-    add("arguments", nargs="+", metavar="TARGET", help="options pass to snakemake")
+    add = command("fetch", "run", "download all that targets or models need").add_argument
+    add("arguments", nargs="+", metavar="TARGET_OR_MODEL", help="options pass to snakemake")
 
     add = command("doctor", "doctor", "check that this machine can build some targets").add_argument
     add("targets", nargs="*", metavar="TARGET", help="with none, only the machine is checked")

@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import os
 import re
 import sys
 from contextlib import redirect_stderr
@@ -13,15 +14,18 @@ from tabulate import tabulate
 
 from showtell.cache.paths import output
 from showtell.commands.show import stored_table
-from showtell.config.catalog import NAME
+from showtell.config.catalog import NAME, USER_FILE, Catalog
 from showtell.config.shared_file import snakefile_here
+from showtell.errors import ShowtellError
 from showtell.figures.labels import by_importance
 from showtell.hardware.machine import collector_paused
 from showtell.io.files import project_folder, read_json
+from showtell.model_folder.folder import CARD, ModelFolder
 from showtell.planning.rules import RULES
 
 # With these, a target may be left as it was.
 _PARTLY = re.compile(r"--(until|omit-from|touch|immediate-submit)(=.*)?|-[UOt]")
+_MODEL = re.compile(rf"(?:\./)?models/({NAME})_({NAME})/?")
 _REPORT = re.compile(rf"(?:\./)?(reports/{NAME}(_{NAME}(?:/val)?)?)\.(?:json|html|csv|tex)")
 
 
@@ -59,6 +63,44 @@ def run(arguments: list[str]) -> None:
 
 
 def fetch(arguments: list[str]) -> None:
+    """Takes targets, and model folders from anywhere. One in models/ may be both."""
+    folders = [argument for argument in arguments if os.path.isfile(Path(argument, CARD))]
+    options = [argument for argument in arguments if argument.startswith("-")]
+    for folder in folders:
+        if not options:
+            _fetch_pretrained(ModelFolder.open(folder))
+        elif not _MODEL.fullmatch(folder):
+            raise ShowtellError(f"{folder} is a model folder, so leave out {options[0]}.")
+    if not options:
+        arguments = [each for each in arguments if each not in folders or _is_target(each)]
+    if arguments:
+        _fetch_targets(arguments)
+
+
+def _is_target(model: str) -> bool:
+    if not ((match := _MODEL.fullmatch(model)) and USER_FILE.exists()):
+        return False
+    catalog = Catalog.here()
+    return match[1] in catalog.names("datasets") and catalog.has_model(match[2])
+
+
+def _fetch_pretrained(model: ModelFolder) -> None:
+    """The very weights that it was made with."""
+    from showtell.vision.extractors import for_photos
+
+    networks = model.networks()
+    extractors = [for_photos(each.card.extractor, each.card.features) for each in networks]
+    for extractor in [*extractors, model.card.detector]:
+        if extractor.sha256:
+            extractor.locate(model.path)
+            extractor.class_names(model.path)
+    for network in networks:
+        if network.card.vectors_source:
+            network.word_vectors()
+    print(f"{model.path}: all that it needs is on this machine")
+
+
+def _fetch_targets(arguments: list[str]) -> None:
     receipt = output("spice_jars")
     if receipt.exists() and not read_json(receipt)["jars"]:
         receipt.unlink()  # they could not be had last time

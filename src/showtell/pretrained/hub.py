@@ -13,7 +13,7 @@ from showtell.io.files import read_json
 
 # Formats that cannot hold code come first. torch reads a .bin with its weights-only unpickler.
 WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
-_BESIDE = (
+BESIDE = (
     *("*processor_config.json", "*.index.json", "generation_config.json", "chat_template.*"),
     *("tokenizer*.json", "*_tokens*.json", "vocab.*", "merges.txt", "*.model"),
 )
@@ -54,7 +54,8 @@ def from_hub(name: str, commit: str | None, offline: bool) -> Path:
                 cause = "it did not answer in time. HF_HUB_DOWNLOAD_TIMEOUT sets the seconds."
     raise ShowtellError(
         f"{name} is neither a folder here nor could it be had from Hugging Face: {cause}\n"
-        "Check the name, run `showtell fetch` where there is a network, or give a local folder."
+        "Check the name, or give a local folder. Or, where there is a network, run "
+        "`showtell fetch` on your target or model folder."
     )
 
 
@@ -66,10 +67,19 @@ def _fetch(name: str, commit: str | None) -> Path:
         files = [file.rfilename for file in model_info(name, revision=commit).siblings or ()]
         kinds = [kind for kind in WEIGHT_PATTERNS if any(fnmatch(file, kind) for file in files)]
         # Weights come last, so that a model which has them has the rest.
-        wanted = [f for kind in (*_BESIDE, *kinds[:1]) for f in files if fnmatch(f, kind)]
+        wanted = [f for kind in (*BESIDE, *kinds[:1]) for f in files if fnmatch(f, kind)]
         for file in dict.fromkeys([config_name(name), *(f for f in wanted if "/" not in f)]):
             folder = Path(hf_hub_download(name, file, revision=commit)).parent
     return folder
+
+
+def fetch_file(name: str, file: str, commit: str | None) -> Path | None:
+    """A file that a model can do without. None if it cannot be had."""
+    from huggingface_hub import hf_hub_download
+
+    with suppress(Exception), _time_limit():  # the hub's client has many, with no common base
+        return Path(hf_hub_download(name, file, revision=commit))
+    return None
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def choices(annotation):
 
 VALUES = [0.25, 2, 8, 64, 300, True, False, "other", "b.py:B", ["m2", "m2-seed1"], {"width": 2}]
 NAMES = {"extractor": "vgg19", "decode.constraints.detector": "detr", "dataset": "flickr8k"}
-NAMES |= {"seeds": [1, 2], "vary": {"train.rate": [0.1, 0.2]}}
+NAMES |= {"seeds": [1, 2], "vary": {"train.rate": [0.1, 0.2]}, "train.no_repeat": 3}
 FULL = {"decode": {"consensus": 8, "constraints": {"detector": "frcnn"}}}
 ENTRIES = {
     "models": [
@@ -145,6 +145,7 @@ EDITS = {
     "train_on": {"train_on": "demo"},
     "limit": {"limit": 12},
     "language": {"language": "de"},
+    "tokenized": {"tokenized": True},
     "skip_bad_images": {"skip_bad_images": True},
     "window": {"window": [0, 4095]},
     "metrics": {"metrics": ["rouge"]},

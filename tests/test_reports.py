@@ -185,7 +185,7 @@ def test_a_sweep_names_the_seed_of_a_warning_and_links_to_no_raw_report(
     folder.set(compare={"scenes": {"models": ["tiny"], "seeds": [0, 7], "split": "val"}})
     monkeypatch.setattr(
         "showtell.stages.score._model_warnings",
-        lambda model: ["All have it."] + ["One has it."] * (model.card.settings.seed == 7),
+        lambda model, _: ["All have it."] + ["One has it."] * (model.card.settings.seed == 7),
     )
     build("compare")
     shown = [notice.text for notice in page("scenes").select(".warning") if " it." in notice.text]

@@ -39,8 +39,8 @@ rule train:
     It runs again if the content of the captions, the photos, the extractor's weights, the word
     vectors, the `init_from` model or the user's network has changed; or a setting of the data set
     or the extractor; or the model's `seed`, `network`, `text` or `train`; or, of `decode`, just
-    `length_penalty`, which validation reads. After a change to the test split alone, it finds its
-    saved run and ends at once. Forcing it always trains anew.
+    `length_penalty` and `no_repeat`, which validation reads. After a change to the test split
+    alone, it finds its saved run and ends at once. Forcing it always trains anew.
     """
     input:
         tokens=job.output_of("tokens"),

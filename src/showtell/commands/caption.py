@@ -214,6 +214,9 @@ def _how(
         asked.append(folder.card.window)
     settings = folder.card.settings.decode
     decode = settings.model_dump(include={*ALWAYS_IN_STAMPS, *non_defaults(settings)})
+    decode.pop("no_repeat", None)
+    if limit := folder.card.repeat_limit(settings.no_repeat):
+        decode["no_repeat"] = limit
     if decode["consensus"]:
         asked += map(folder.digest_of, FILES)
     else:

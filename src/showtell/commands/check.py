@@ -14,7 +14,7 @@ from showtell.datasets.items import as_json, photos_of
 from showtell.datasets.languages import language_of
 from showtell.datasets.manifest import Manifest, build_manifest, locate_photos
 from showtell.datasets.separation import copies
-from showtell.datasets.words import fit, tokenize
+from showtell.datasets.words import fit, split, wording_of
 from showtell.errors import MOST_SHOWN, counted, listing, refuse, some
 from showtell.hardware.machine import usable_cpus
 from showtell.io.files import file_digest
@@ -100,7 +100,7 @@ def _summarise(manifest: Manifest, model: str, language: str) -> None:
     settings = Catalog.here({}).model(model).text
     training = [item for item in manifest.usable() if item.split == "train"]
     raw = [c for item in training for c in item.captions[: settings.captions_per_image]]
-    if tokens := [*filter(None, tokenize(raw, language_of(raw, language)))]:
+    if tokens := [*filter(None, split(raw, language_of(raw, language), wording_of(raw, settings)))]:
         vocabulary, longest = fit(tokens, settings)
         words = [word for caption in tokens for word in caption]
         unknown = sum(word not in vocabulary.ids for word in words) / len(words)

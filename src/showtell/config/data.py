@@ -101,6 +101,8 @@ class Dataset(Section):
     """Keep this many images, always the same ones, with the splits in proportion."""
     language: str = "en"
     """A spaCy language code. Captions that are clearly not English need none."""
+    tokenized: bool = False
+    """Its texts are split at spaces and otherwise left as they are, in training and in scores."""
     skip_bad_images: bool = False
     """Leave out missing and broken images, and count them in the report."""
     window: Annotated[tuple[float, float], AfterValidator(rising)] | None = None

@@ -34,7 +34,7 @@ def unread_by_model(model: Model, network: NetworkSettings | None, on_grid: bool
 def _unread_by_training(model: Model, on_grid: bool) -> Unread:
     if model.weights or model.ensemble:
         keys = ["seed", "network", "word_vectors", "train", "scst"]
-        keys += ["text.min_count", "text.vocabulary", "text.max_words"]
+        keys += ["text.min_count", "text.vocabulary", "text.max_words", "text.punctuation"]
         if not model.decode.consensus:
             keys.append("text.captions_per_image")
         if model.weights:

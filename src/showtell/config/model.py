@@ -19,6 +19,7 @@ MAX_STEPS = 256
 MAX_BEAM = 1000
 MAX_CONSTRAINTS = 4  # the search keeps a beam for each subset of them
 Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
+NoRepeat = Annotated[int, Field(ge=0, le=MAX_STEPS)] | Auto
 Beam = Annotated[int, Field(ge=1, le=MAX_BEAM)]
 
 # How a run is done, not what it gives: so it is in no key, model folder or report.
@@ -141,6 +142,8 @@ class Text(Section):
     """Training captions are cut here. `auto` leaves 99% whole."""
     captions_per_image: Count | None = None
     """Train on only the first captions of each image."""
+    punctuation: bool | Auto = "auto"
+    """Keep marks as words, and [write sentences](own-data.md#sentences-and-loops) with them."""
 
 
 class Train(Section):
@@ -154,6 +157,8 @@ class Train(Section):
     """For validation, in both stages. Keep it equal to `decode.beam`."""
     length_penalty: Amount | None = None
     """For validation; by default `decode`'s. Once it is set, changing `decode`'s trains nothing."""
+    no_repeat: NoRepeat | None = None
+    """The same for `decode.no_repeat`."""
     batch: Count = 50
     """Captions a step."""
     processes: Processes = 1
@@ -247,6 +252,8 @@ class Decode(Section):
     """Words at most, with the end token. `auto` follows `text.max_words`."""
     length_penalty: Amount = 0
     """Rank finished captions by log-probability / length to this power."""
+    no_repeat: NoRepeat = "auto"
+    """Never say this many words in a row twice; 0 for no limit. `auto` sets one for long texts."""
     collapse_repeats: bool = False
     """Write a word that is repeated in a row once."""
     allow_unknown: bool = False

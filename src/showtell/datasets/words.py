@@ -6,16 +6,21 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from showtell.config.model import MAX_STEPS, Text
+from showtell.datasets import marks
 from showtell.datasets.languages import UNKNOWN, in_another_script, split_words
 from showtell.errors import ShowtellError
 
 SPECIALS = ("<unk>", "<pad>", "<bos>", "<eos>")  # in the M2 authors' order
 UNK, PAD, BOS, EOS = range(len(SPECIALS))
+
+# What a model's words are: lower-cased words alone; those and the marks between them; or whatever
+# stands between the spaces of a `tokenized` data set.
+Wording = Literal["words", "sentences", "tokens"]
 
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
 _KANA_AND_HAN = "\u3005\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f\U00020000-\U0003134f"
@@ -23,6 +28,8 @@ _UNSPACED = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff{_KANA_AND_HAN}"
 _PIECE = re.compile(f"[{_UNSPACED}]|[^{_UNSPACED}]+")
 _NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 _TIBETAN_GAP = re.compile("(?<=[\u0f40-\u0fbc]) (?=[\u0f40-\u0fbc])")
+# Before English's endings, and after the elided words of French and Italian.
+_SPLIT_AT_APOSTROPHE = re.compile(r" (?=(?:['’](?:s|re|m|ve|ll|d)|n['’]t)\b)|(?<=\w['’]) ")
 _TSHEG = "\u0f0b"  # the dot between Tibetan syllables
 # spaCy leaves punctuation on the words of many scripts, from Armenian to Ethiopic.
 _POORLY_SPLIT = re.compile("[\u0530-\u0dff\u0f00-\u0fff\u10a0-\u10ff\u1200-\u139f]")
@@ -63,6 +70,37 @@ def tokenize(captions: Iterable[str], language: str = "en") -> Iterator[list[str
         yield words if text.isascii() else [piece for word in words for piece in _segment(word)]
 
 
+def wording_of(captions: Sequence[str], settings: Text, tokenized: bool = False) -> Wording:
+    """For a model that is trained on these captions."""
+    if tokenized:
+        return "tokens"
+    keep = settings.punctuation
+    if keep == "auto":
+        keep = marks.has_several_sentences(captions)
+    return "sentences" if keep else "words"
+
+
+def split(captions: Iterable[str], language: str, wording: Wording) -> Iterator[list[str]]:
+    """Each caption as a model's words. `write` is the way back."""
+    if wording == "tokens":
+        return (caption.split() for caption in captions)
+    if wording == "sentences":
+        return _with_marks(captions, language)
+    return tokenize(captions, language)
+
+
+def _with_marks(captions: Iterable[str], language: str) -> Iterator[list[str]]:
+    parted = [marks.split_at_marks(caption) for caption in captions]
+    between = tokenize((text for parts in parted for text in parts[::2]), language)
+    for parts in parted:
+        words = next(between)
+        for mark in parts[1::2]:
+            if not marks.is_needless(mark, words):
+                words.append(mark)
+            words += next(between)
+        yield [] if all(map(marks.is_mark, words)) else words
+
+
 def words_of_any_script(caption: str) -> list[str]:
     return [piece for word in split_words(caption) for piece in _segment(word)]
 
@@ -98,17 +136,31 @@ def has_unspaced(text: str) -> bool:
 
 
 def join(words: Sequence[str]) -> str:
-    """With what their script puts between words: a space, nothing, or Tibetan's dot."""
-    return _TIBETAN_GAP.sub(_TSHEG, _NEEDLESS_SPACE.sub("", " ".join(words)))
+    """With what their script puts between words and marks: a space, nothing, or Tibetan's dot."""
+    text = marks.close_up(" ".join(words))
+    return _TIBETAN_GAP.sub(_TSHEG, _NEEDLESS_SPACE.sub("", text))
+
+
+def write(words: Sequence[str], wording: Wording) -> str:
+    if wording == "tokens":
+        return " ".join(words)
+    return _typeset(join(words)) if wording == "sentences" else join(words)
+
+
+def _typeset(text: str) -> str:
+    """With capitals, and with what was split at an apostrophe joined again."""
+    return marks.capitalise(_SPLIT_AT_APOSTROPHE.sub("", text))
 
 
 def as_sentence(caption: str) -> str:
-    """With a capital and a full stop, and English's split endings joined again."""
+    """With capitals and a last full stop."""
     if not caption:
         return ""
-    text = re.sub(r" (['’](?:s|re|m|ve|ll|d)|n['’]t)(?!\S)", r"\1", caption)
+    text = _typeset(marks.close_up(caption))
+    if marks.ends_in_a_stop(text):
+        return text
     stop = next((stop for script, stop in _FULL_STOPS.items() if re.search(script, text)), ".")
-    return text[:1].title() + text[1:].removesuffix(stop) + stop
+    return text + stop
 
 
 class Vocabulary:

@@ -39,7 +39,10 @@ Nearest = tuple[list[int], np.ndarray]
 
 
 class Consensus:
-    def __init__(self, neighbours: Neighbours) -> None:
+    def __init__(
+        self, neighbours: Neighbours, as_scored: Callable[[Words], Sequence[str]] = tuple
+    ) -> None:
+        self.as_scored = as_scored
         self.stored = torch.from_numpy(neighbours.embeddings).float()
         self.captions = neighbours.captions
         every = math.ceil(len(self.captions) / MOST_COUNTED)
@@ -81,13 +84,15 @@ class Consensus:
     ) -> dict[Words, float]:
         """The candidates and the `allowed` splices of the best, with their CIDEr, best first."""
         photos, weights = nearest
-        groups = [*map(self._references, photos), self.cider.references(samples)]
+        drawn = self.cider.references([*map(self.as_scored, samples)])
+        groups = [*map(self._references, photos), drawn]
         references = mixed(groups, [*weights, SAMPLES_WEIGHT])
         expected: dict[Words, float] = {}
 
         def ranked(captions: Sequence[Words]) -> list[Words]:
             if new := [words for words in dict.fromkeys(captions) if words not in expected]:
-                expected.update(zip(new, self.cider.against(new, references), strict=True))
+                scores = self.cider.against([*map(self.as_scored, new)], references)
+                expected.update(zip(new, scores, strict=True))
             return sorted(expected, key=lambda words: -expected[words])
 
         best = ranked(candidates)[:SPLICED]

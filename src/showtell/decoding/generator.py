@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from showtell.errors import ShowtellError
 from showtell.figures.attention import Style
 from showtell.hardware.kernels import for_inference
 from showtell.hardware.memory import Halving
+from showtell.metrics.tokens import as_scored
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.neighbours import FILES, Neighbours, embeddings
 from showtell.model_folder.weights import load_net
@@ -26,6 +28,7 @@ from showtell.search.beam import Hypothesis, Selector, TopK, beam_search
 from showtell.search.constraints import Constrained
 from showtell.search.ensemble import Ensemble
 from showtell.search.phrases import RequiredPhrases, says
+from showtell.search.repeats import repeats
 from showtell.search.sampling import Given, Sampler
 from showtell.search.sizing import Shape, images_at_once
 from showtell.vision.item_rows import ItemRows, row_counts
@@ -39,7 +42,7 @@ Features = Sequence[Sequence[ItemRows]]  # for each member of a model, each item
 class Caption:
     text: str
     words: list[str]
-    """Without the end token."""
+    """Without the end token. Marks are words too, where the model writes any."""
     log_prob: float
     """Summed, with the end token."""
     ended: bool
@@ -95,12 +98,14 @@ class CaptionGenerator:
         self.steps = folder.card.steps(self.settings.steps)
         for net in self.nets:
             check_steps(net, self.steps, f"decode.steps of {folder.path}")
+        self.no_repeat = folder.card.repeat_limit(self.settings.no_repeat)
+        self.as_scored = partial(as_scored, **folder.card.only("language", "wording"))
         self.halving = Halving("Lower `decode.beam`, `decode.consensus` or the constraints")
         self.consensus = None
         self.tower = None
         self.warnings: list[str] = []
         if self.settings.consensus:
-            self.consensus = Consensus(Neighbours.read(folder.checked(*FILES)))
+            self.consensus = Consensus(Neighbours.read(folder.checked(*FILES)), self.as_scored)
             if self.settings.rerank and folder.card.photos > 1:
                 self.warnings.append("Nothing was re-ranked: SigLIP matches a text with one photo.")
             elif self.settings.rerank:
@@ -171,7 +176,8 @@ class CaptionGenerator:
             Images.pad(arrays, net.rows).to(self.device)
             for net, arrays in zip(self.nets, features, strict=True)
         ]
-        how = {"steps": self.steps, "length_penalty": self.settings.length_penalty} | how
+        penalty = self.settings.length_penalty
+        how = {"steps": self.steps, "length_penalty": penalty, "no_repeat": self.no_repeat} | how
         count = len(features[0])
         device = self.device
         found = beam_search(
@@ -236,7 +242,8 @@ class CaptionGenerator:
 
             def allowed(words: Words, wanted: RequiredPhrases = wanted) -> bool:
                 said = sum(says(words, phrases) for phrases in wanted.values())
-                return len(words) < self.steps and said >= min(needed, len(wanted))
+                is_whole = len(words) < self.steps and not repeats(words, self.no_repeat)
+                return is_whole and said >= min(needed, len(wanted))
 
             searched = [self._words(hypothesis) for hypothesis in found]
             sampled = [self._words(hypothesis) for hypothesis in samples]
@@ -273,7 +280,10 @@ class CaptionGenerator:
         def search(part: slice) -> list[list[Hypothesis]]:
             words = pad_sequence([*map(torch.tensor, captions[part])], True, PAD).to(self.device)
             arrays = [member[part] for member in features]
-            return self._search(arrays, Given(words), beam=1, steps=words.size(1), explain=explain)
+            steps = words.size(1)
+            return self._search(
+                arrays, Given(words), beam=1, steps=steps, no_repeat=0, explain=explain
+            )
 
         return [hypothesis for (hypothesis,) in self._in_batches(search, features, 1)]
 
@@ -297,7 +307,8 @@ class CaptionGenerator:
         if "attention" in arrays:
             arrays["attention"] = arrays["attention"][:, :rows]
         ended = EOS in best.ids
-        return Caption(join(words), words, best.log_prob, ended, [] if enough else unsaid, **arrays)
+        text = self.folder.card.text_of(words)
+        return Caption(text, words, best.log_prob, ended, [] if enough else unsaid, **arrays)
 
     def with_boxes(self, caption: Caption, boxes: Sequence[np.ndarray]) -> Caption:
         """`boxes` has an array for each photo of the caption's item."""

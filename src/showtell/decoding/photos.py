@@ -12,7 +12,7 @@ import torch
 from showtell.config.model import MAX_BEAM, MAX_CONSTRAINTS
 from showtell.datasets.items import MAX_PHOTOS
 from showtell.datasets.plurals import forms
-from showtell.datasets.words import BOS, EOS, PAD, tokenize
+from showtell.datasets.words import BOS, EOS, PAD, split
 from showtell.decoding.generator import Caption, CaptionGenerator, Features
 from showtell.decoding.options import Options, expect
 from showtell.errors import ShowtellError, some
@@ -88,7 +88,7 @@ class PhotoCaptioner:
             raise ShowtellError(
                 f"forcing {len(names)} words limits the beam to {MAX_BEAMS_AN_IMAGE >> len(names)}."
             )
-        phrases = list(tokenize(names, self.folder.card.language)) if names else []
+        phrases = list(self._split(names)) if names else []
         self._learn(word for phrase in phrases for word in phrase)
         for name, phrase in zip(names, phrases, strict=True):
             if not phrase or any(word not in self.generator.vocabulary.ids for word in phrase):
@@ -142,18 +142,20 @@ class PhotoCaptioner:
             found += self.generator.follow(features, [*islice(captions, len(places))])
         return [hypothesis.log_prob for hypothesis in found]
 
+    def _split(self, texts: Sequence[str]) -> Iterator[list[str]]:
+        return split(texts, self.folder.card.language, self.folder.card.wording)
+
     def _encoded(self, texts: Sequence[str]) -> list[list[int]]:
         vocabulary = self.folder.vocabulary
-        language = self.folder.card.language
         room = min(net.max_steps for net in self.generator.nets)
         unknown = dict[str, None]()
         encoded = []
-        for text, tokens in zip(texts, tokenize(texts, language), strict=True):
+        for text, tokens in zip(texts, self._split(texts), strict=True):
             # The model's own captions are split already, and spaCy might split them further.
-            split = text.split()
+            spaced = text.split()
             words = (
-                split
-                if all(vocabulary.ids.get(w, PAD) not in (PAD, BOS, EOS) for w in split)
+                spaced
+                if all(vocabulary.ids.get(w, PAD) not in (PAD, BOS, EOS) for w in spaced)
                 else tokens
             )
             unknown |= dict.fromkeys(word for word in words if word not in vocabulary.ids)

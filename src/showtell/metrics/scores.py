@@ -134,6 +134,7 @@ def score_again(
     captions: Sequence[str],
     references: Sequence[Sequence[str]],
     language: str,
+    tokenized: bool = False,
 ) -> Scores:
     """The scores on some of a sample's images, from those images' rows of its `counts`.
 
@@ -141,7 +142,7 @@ def score_again(
     """
     measured = [name for name, metric in METRICS.items() if metric.columns[0].key in counts]
     anew = [name for name in measured if METRICS[name].uses_whole_sample]
-    scores = score(captions, references, anew, language)
+    scores = score(captions, references, anew, language, tokenized=tokenized)
     for name in measured:
         if name not in anew:
             keys = [column.key for column in METRICS[name].columns]

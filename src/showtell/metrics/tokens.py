@@ -6,7 +6,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from showtell.datasets.languages import in_another_script
-from showtell.datasets.words import tokenize, tokenizer_name, words_of_any_script
+from showtell.datasets.marks import is_mark
+from showtell.datasets.words import Wording, tokenize, tokenizer_name, words_of_any_script
 from showtell.metrics.java import JavaError, jar, java_version, one_line_each
 
 # pycocoevalcap's list. It spells brackets in capitals, so `-lrb-` survives it.
@@ -18,6 +19,7 @@ _TOKEN = re.compile(
     rf"(?:[a-z]\.){{2,}}|(?:st|mr|mrs|ms|dr|etc)\.|can(?=not\b)|\w+?(?=n't\b)|{_CLITIC}"
     rf"|\d+(?:[.,:]\d+)+(?:-\w+)*|(?:[dol]'(?=\w\w))?\w+(?:[-/]\w+)*|[?!]{{2,}}|[^\s\"]"
 )
+AS_GIVEN = "none: split at spaces"  # the tokenizer's name, for texts that are `tokenized`
 _TYPOGRAPHY = str.maketrans("‘’“”–—…", "''\"\"--.")
 
 
@@ -30,7 +32,7 @@ class Tokenised(NamedTuple):
 
 def tokenise_for_scoring(texts: Sequence[str], language: str, tokenized: bool) -> Tokenised:
     if tokenized:  # a metric that needs Java finds out by itself whether there is any
-        return Tokenised(texts, "none: split at spaces")
+        return Tokenised(plain_tokens(texts, tokenized=True), AS_GIVEN)
     if language != "en":
         return Tokenised(plain_tokens(texts, language), tokenizer_name(language))
     warnings = []
@@ -63,17 +65,35 @@ def ptb_tokens(captions: Sequence[str]) -> list[str]:
     ]
 
 
-def plain_tokens(captions: Iterable[str], language: str = "en") -> list[str]:
+def plain_tokens(
+    captions: Iterable[str], language: str = "en", tokenized: bool = False
+) -> list[str]:
     """Without Java. For languages other than English, these are the words that training has."""
+    if tokenized:
+        return [" ".join(caption.split()) for caption in captions]
     if language != "en":
         return [" ".join(words) for words in tokenize(captions, language)]
     return [_imitate_ptb(caption) for caption in captions]
 
 
-def grouped_tokens(groups: Sequence[Sequence[str]], language: str) -> list[list[str]]:
+def grouped_tokens(
+    groups: Sequence[Sequence[str]], language: str, tokenized: bool = False
+) -> list[list[str]]:
     """`plain_tokens` of each image's captions."""
-    stream = iter(plain_tokens((caption for group in groups for caption in group), language))
+    captions = (caption for group in groups for caption in group)
+    stream = iter(plain_tokens(captions, language, tokenized))
     return [list(islice(stream, len(group))) for group in groups]
+
+
+def as_scored(words: Sequence[str], language: str, wording: Wording) -> Sequence[str]:
+    """A model's words as the metrics will have them, for rewards, validation and the consensus."""
+    if wording != "sentences":
+        return words
+    text = " ".join(words).replace(" - ", "-")
+    if language != "en":
+        return [word for word in text.split() if not is_mark(word)]
+    found = (_BRACKETS.get(word, word) for word in text.replace(" / ", "/").split())
+    return [word for word in found if word == "%" or not is_mark(word)]
 
 
 def _imitate_ptb(caption: str) -> str:

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from showtell.config.model import Model
 from showtell.config.section import Section, explain
-from showtell.datasets.words import Vocabulary
+from showtell.datasets.words import Vocabulary, Wording, write
 from showtell.errors import ShowtellError, listing, some
 from showtell.io import migrations
 from showtell.io.files import (
@@ -41,6 +41,8 @@ CARD = "model.json"
 WEIGHTS = "weights.safetensors"
 WORDS = "vocabulary.json"
 DIGESTS = "digests.json"  # older folders have none
+# The fields of a card that are written only where they differ from their defaults.
+_OPTIONAL = ("labelled_by", "network_code", "window", "photos", "wording", "capitals", "no_repeat")
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +51,10 @@ class Card(Section):
     format: int = MODEL.number
     settings: Model
     language: str = "en"
+    wording: Wording = "words"
+    capitals: dict[str, str] = {}  # of the words that its sentences spell with any
     max_words: int
+    no_repeat: int = 0  # what `auto` stands for, by its training texts
     features: int = 0  # their width
     vector_width: int | None = None
     vectors_source: str | None = None
@@ -79,6 +84,13 @@ class Card(Section):
             "This model saw photos of more than 8 bits in another range than this data set shows. "
             f"Give the data set `window: {stated}`."
         ]
+
+    def repeat_limit(self, setting: int | str | None) -> int:
+        """The length of the n-grams that a search says only once; 0 for none."""
+        return setting if isinstance(setting, int) else self.no_repeat
+
+    def text_of(self, words: Sequence[str]) -> str:
+        return write([self.capitals.get(word, word) for word in words], self.wording)
 
     def unread_rows(self, store: Store) -> list[str]:
         """A warning, if `rows` would cut what looks like an imported grid."""
@@ -162,11 +174,7 @@ class ModelFolder:
             members = self.networks()
         with atomic(out) as draft:
             card = self.card.model_copy(update={"members": len(members)})
-            unused = {
-                key for key in ("labelled_by", "network_code", "window") if not getattr(card, key)
-            }
-            if card.photos == 1:
-                unused.add("photos")
+            unused = {k for k in _OPTIONAL if getattr(card, k) == Card.model_fields[k].default}
             write_json(draft / CARD, card.model_dump(mode="json", exclude=unused), indent=1)
             write_json(draft / WORDS, self.vocabulary.words, indent=0)
             write_json(draft / "history.json", self.history, indent=1)

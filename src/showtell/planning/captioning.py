@@ -83,6 +83,7 @@ def decode(catalog: Catalog, dataset: str, model: str, split: str) -> Job:
             "features": features.store(catalog, dataset, str(settings.extractor)),
         }
         keyed = {"count": settings.nearest, "language": catalog.dataset(home).language}
+        keyed |= data.tokenized(catalog, home)
         return Job("decode", "nearest", wildcards, keyed, inputs)
     return _search(catalog, dataset, model, split)
 

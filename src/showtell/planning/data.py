@@ -110,6 +110,11 @@ def language(catalog: Catalog, dataset: str) -> str:
     return stated
 
 
+def tokenized(catalog: Catalog, dataset: str) -> dict[str, bool]:
+    """For a job's settings. It is left out where it is off, so that earlier keys stay."""
+    return {"tokenized": True} if catalog.dataset(dataset).tokenized else {}
+
+
 def _check_has_photos(catalog: Catalog, dataset: str) -> None:
     if not has_photos(catalog, dataset):
         raise ShowtellError(

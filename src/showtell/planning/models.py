@@ -99,6 +99,7 @@ def tokens(catalog: Catalog, dataset: str, settings: Model) -> Job:
         },
         inputs={"captions": data.captions(catalog, dataset)},
     )
+    job.settings |= data.tokenized(catalog, dataset)
     _read_given_model(catalog, job, settings)
     return job
 
@@ -147,9 +148,10 @@ def _can_rerank(catalog: Catalog, dataset: str, model: str) -> Job:
 
 def train(catalog: Catalog, dataset: str, model: str) -> Job:
     settings = catalog.model(model, dataset)
-    if settings.train.length_penalty is None:  # validation then searches as decoding will
-        section = settings.train.model_copy(update=settings.decode.only("length_penalty"))
-        settings = settings.model_copy(update={"train": section})
+    # Where these are not stated, validation searches as decoding will.
+    unset = [key for key in ("length_penalty", "no_repeat") if getattr(settings.train, key) is None]
+    section = settings.train.model_copy(update=settings.decode.only(*unset))
+    settings = settings.model_copy(update={"train": section})
     job = Job(
         "train",
         "train.xe",
@@ -193,7 +195,7 @@ def neighbours(catalog: Catalog, dataset: str, model: str) -> Job:
         "neighbours",
         "neighbours",
         {"dataset": dataset},
-        settings=catalog.dataset(dataset).only("language"),
+        settings=catalog.dataset(dataset).only("language") | data.tokenized(catalog, dataset),
         inputs={
             "captions": data.captions(catalog, dataset),
             "features": features.store(catalog, dataset, str(networks[0].extractor)),

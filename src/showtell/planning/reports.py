@@ -97,6 +97,7 @@ def score(catalog: Catalog, dataset: str, model: str, split: str = "test") -> Jo
         sources={"Java": JAVA},
         checks=[partial(_check_can_be_scored, catalog, dataset, model)],
     )
+    job.settings |= data.tokenized(catalog, dataset)
     home = captioning.training_dataset(catalog, dataset)
     kind = catalog.model(model, dataset).untrained
     if kind in (None, "nearest"):

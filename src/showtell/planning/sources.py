@@ -15,6 +15,7 @@ from showtell.config.data import Dataset
 from showtell.config.network_file import code_key
 from showtell.datasets.languages import WORDS_REVISION, in_another_script, language_of
 from showtell.datasets.manifest import build_manifest, find_sources, locate_photos, photo_folders
+from showtell.datasets.marks import has_several_sentences
 from showtell.datasets.names import is_photo, list_photos, walk
 from showtell.datasets.separation import copies
 from showtell.errors import ShowtellError
@@ -129,6 +130,9 @@ def _parse(
     content = [images, *written.values()]
     if language != "en" or any(map(in_another_script, captions)):
         content.append(WORDS_REVISION)
+    training = [c for item in manifest.usable() if item.split == "train" for c in item.captions]
+    if has_several_sentences(training):  # outdates what was trained on them without their marks
+        content.append("sentences")
     found["captions"] = digest(content)
     return found, digests
 

@@ -70,13 +70,14 @@ def beam_search(
     steps: int,
     selector: Selector | None = None,
     length_penalty: float = 0.0,
+    no_repeat: int = 0,
     n_best: int = 1,
     explain: bool = False,
 ) -> list[list[Hypothesis]]:
     """The `n_best` captions of each of `count` images, best first.
 
     A finished beam keeps its score and its place. An image leaves the batch once no open beam
-    can overtake any of those.
+    can overtake any of those. No caption says `no_repeat` words in a row twice.
     """
     selector = selector or TopK()
     state = decoder.start(images, explain)
@@ -90,6 +91,8 @@ def beam_search(
     for step in range(1, steps + 1):
         log_probs, explanation = decoder.step(state, words)
         log_probs[..., PAD : BOS + 1] = -torch.inf
+        if 0 < no_repeat < step:
+            log_probs.scatter_(2, _would_repeat(history["words"], no_repeat), -torch.inf)
         if step == 1:
             log_probs[..., EOS] = -torch.inf  # a caption has at least one word
             ids = torch.arange(log_probs.size(2), device=device)
@@ -134,6 +137,13 @@ def beam_search(
                 selector.keep(staying)
         decoder.reorder(state, parents, staying)
     return results
+
+
+def _would_repeat(words: Tensor, length: int) -> Tensor:
+    """For each n-gram of words[B, K, t]: its last word if that would say it again, else <bos>."""
+    grams = words.unfold(2, length, 1)  # [B, K, t - length + 1, length]
+    begun = (grams[..., :-1] == grams[:, :, -1:, 1:]).all(3)
+    return grams[..., -1].masked_fill(~begun, BOS)
 
 
 def _inherited(values: Tensor, parents: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from showtell.io.streams import batched
 from showtell.metrics.folds import merged_report, merged_warnings, over_folds
 from showtell.metrics.scores import score_again, statistics
 from showtell.metrics.statistic import Statistic, over_seeds
+from showtell.metrics.tokens import AS_GIVEN
 
 SIGNIFICANCE = 0.05
 
@@ -141,6 +142,7 @@ def _scores_on(
         [scored[place]["caption"] for place in places],
         [references[name] for name in names],
         report["provenance"]["language"],
+        tokenized=report["provenance"]["tokenizer"] == AS_GIVEN,
     )
     report |= {"domains": {}, "groups": {}}
     report |= scores.by_part(counts["domains"].tolist(), counts["groups"].tolist())

@@ -27,6 +27,7 @@ def run(
     features: Path,
     out: Path,
     attention: Path,
+    tokenized: bool = False,
 ) -> None:
     index = Neighbours.read(neighbours)
     if not index.captions:
@@ -34,7 +35,7 @@ def run(
     consensus = Consensus(index)
     store = Store(features)
     images = Split(captions, split, [store.index])
-    as_written = _as_written(training_captions, language)
+    as_written = _as_written(training_captions, language, tokenized)
     written = []
     progress = Progress("choosing", len(images.names), "images")
     for name in progress.over(images.names):
@@ -59,9 +60,9 @@ def run(
     )
 
 
-def _as_written(captions: Path, language: str) -> dict[str, str]:
+def _as_written(captions: Path, language: str, tokenized: bool) -> dict[str, str]:
     """Each training caption by its tokens. The index has only those, with `-lrb-` for a bracket."""
     images = read_json(captions)["images"]
     texts = [text for item in images if item["split"] == "train" for text in item["captions"]]
-    tokens = plain_tokens(texts, training_language(images, language))
+    tokens = plain_tokens(texts, training_language(images, language), tokenized)
     return dict(zip(tokens, texts, strict=True))

@@ -24,6 +24,7 @@ def run(
     out: Path,
     captions_per_image: int | None = None,
     given: Sequence[str] = (),
+    tokenized: bool = False,
 ) -> None:
     """Captions that were withheld from training, here or in a `given` model folder, stay out."""
     cards = [network.card for path in given for network in ModelFolder.open(path).networks()]
@@ -39,7 +40,7 @@ def run(
         for place, item in enumerate(Progress("indexing", len(items), "images").over(items)):
             found[place] = embeddings([store.read_item(item["name"])], store.extractor.has_summary)
     groups = [item["captions"][:most] for item in items]
-    tokens = grouped_tokens(groups, training_language(images, language))
+    tokens = grouped_tokens(groups, training_language(images, language), tokenized)
     with atomic(out) as draft:
         Neighbours(found, tokens).write(draft)
         photos = photos_of_all(item["name"] for item in items)

@@ -37,8 +37,13 @@ def run(
     if ensemble:
         check_same_words({name: f.vocabulary for name, f in zip(ensemble, folders, strict=True)})
         longest = max(member.card.max_words for member in folders)
-        card = Card(settings=Model(ensemble=ensemble), language=card.language, max_words=longest)
-        card = card.model_copy(update={"photos": min(member.card.photos for member in folders)})
+        card = Card(
+            settings=Model(ensemble=ensemble),
+            max_words=longest,
+            no_repeat=max(member.card.no_repeat for member in folders),
+            photos=min(member.card.photos for member in folders),
+            **card.only("language", "wording", "capitals"),
+        )
     card = card.with_settings(decode=Decode(**merge(card.settings.decode.model_dump(), decode)))
     if stand_in and not (card.extractor.sha256 or card.settings.ensemble):
         card = card.model_copy(update={"extractor": ExtractorId(**read_json(stand_in))})

@@ -20,6 +20,7 @@ from showtell.metrics.tokens import plain_tokens
 from showtell.metrics.unseen import note_unseen
 from showtell.model_folder.folder import ModelFolder
 from showtell.pretrained.locate import locate
+from showtell.search.repeats import is_a_loop
 from showtell.vision.picture_keys import window_in
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ def run(
     unseen: Sequence[Path] = (),
     references_by: Sequence[str] = (),
     training_by: Sequence[str] = (),
+    tokenized: bool = False,
 ) -> None:
     manifest = read_json(captions)
     result = read_json(decoded)
@@ -71,7 +73,7 @@ def run(
     texts = [row["caption"] for row in written]
     references = [item["captions"] for item in items]
     known = _evidence(names, checked, photos)
-    scores = score(texts, references, metrics, language, threads, evidence=known)
+    scores = score(texts, references, metrics, language, threads, tokenized, known)
 
     report: Json = {"format": None, "dataset": dataset, "model": model, "split": split}
     report |= scores.report()
@@ -86,7 +88,7 @@ def run(
     report["diagnostics"] |= _diagnostics(split, written, result, manifest)
     report["provenance"] |= result["facts"] | {"showtell": __version__} | _provenance(folder)
     report["warnings"] += result["warnings"]
-    report["warnings"] += _model_warnings(folder)
+    report["warnings"] += _model_warnings(folder, tokenized)
     report["warnings"] += _caption_warnings(report["diagnostics"])
     _note_separation(report, manifest, result)
     if judge := checked.get("judge"):
@@ -146,6 +148,7 @@ def _diagnostics(split: str, written: list[Json], result: Json, manifest: Json) 
         skipped[split] = result["skipped_images"]
     return {
         "cut_off": sum(not row["ended"] for row in written),
+        "cut_off_in_a_loop": sum(not row["ended"] and is_a_loop(row["words"]) for row in written),
         "unmet_constraints": {row["name"]: row["unmet"] for row in written if row["unmet"]},
         "skipped_images": result["skipped_images"],
         "skipped_in_any_split": skipped,
@@ -205,9 +208,14 @@ def _note_cut_off_labels(report: Json, manifests: set[Path]) -> None:
         report["warnings"].append(cut_off_warning(count))
 
 
-def _model_warnings(folder: ModelFolder | None) -> list[str]:
+def _model_warnings(folder: ModelFolder | None, tokenized: bool) -> list[str]:
     cards = [network.card for network in folder.networks()] if folder else []
     warnings = []
+    if folder and tokenized and folder.card.wording != "tokens":
+        warnings.append(
+            "The data set is `tokenized`, and this model was trained on one that is not. Its "
+            "capitals and marks may differ from the references', which lowers its scores."
+        )
     if any(card.settings.scst.epochs and not card.settings.scst.reward_end for card in cards):
         warnings.append(
             "The reward had no end token, as in the authors' code. Captions that break off can "
@@ -221,7 +229,12 @@ def _caption_warnings(diagnostics: Json) -> list[str]:
         f"Skipped in the {split} split: {counted(count, 'missing or broken image')}."
         for split, count in diagnostics["skipped_in_any_split"].items()
     ]
-    if count := diagnostics["cut_off"]:
+    if loops := diagnostics["cut_off_in_a_loop"]:
+        warnings.append(
+            f"{loops} of the captions repeated themselves until the search cut them off. Train "
+            "longer, or set `decode.no_repeat` to a few words, such as 4."
+        )
+    if count := diagnostics["cut_off"] - loops:
         warnings.append(
             f"The search cut off {count} of the captions; `decode.steps` gives it more words."
         )

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
@@ -15,8 +16,10 @@ from showtell.config.effects import unread_by_model
 from showtell.config.model import Model, Own, Scst
 from showtell.config.network_file import code_key, load_class, split_source
 from showtell.datasets.items import most_photos, photos_of_all
+from showtell.datasets.languages import MOST_EXAMINED
+from showtell.datasets.marks import has_several_sentences
 from showtell.datasets.separation import copies_warning, training_copies
-from showtell.datasets.words import Vocabulary
+from showtell.datasets.words import EOS, Vocabulary, join
 from showtell.errors import ShowtellError
 from showtell.hardware.kernels import for_training
 from showtell.io.files import digest, file_digest, read_json
@@ -26,11 +29,14 @@ from showtell.model_folder.weights import load_net, new_net
 from showtell.nets.protocol import Trainable
 from showtell.nets.vectors import vector_table
 from showtell.nets.words import FrozenWords
+from showtell.search.repeats import rarely_repeated
 from showtell.training import phases
 from showtell.training.batches import Corpus
 from showtell.training.loop import Phase
 from showtell.training.runs import Run, train_once
 from showtell.vision.store import Store
+
+LONG_TEXT = 30  # words, from which a text may loop though it has no marks
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +65,15 @@ def _content(corpus: Corpus, tokens: Path, store: Store) -> dict[str, Any]:
     images = digest([store.digests[i] + store.checksums[i] for i in read])
     extractor = store.extractor.weights_key
     return {"captions": file_digest(tokens), "images": images, "extractor": extractor}
+
+
+def _fitted_no_repeat(corpus: Corpus) -> int:
+    """What `auto` stands for. One short sentence needs no limit."""
+    texts = [ids for group in corpus.captions for ids in group]
+    examined = texts[:: 1 + len(texts) // MOST_EXAMINED]
+    written = [join([corpus.words[i] for i in ids if i != EOS]) for ids in examined]
+    is_long = median(len(text.split()) for text in written) > LONG_TEXT
+    return rarely_repeated(examined) if is_long or has_several_sentences(written) else 0
 
 
 def _trained_on(corpus: Corpus, store: Store, origin: ModelFolder | None) -> TrainedOn:
@@ -105,9 +120,11 @@ def _xe_run(
     network = settings.network
     pinned = read_json(vectors) if vectors and not origin else {}  # fields of the card
     content = _content(corpus, tokens, store)
-    inputs = run_key(
-        "train.xe", **content, seed=settings.seed, network=network, train=settings.train
-    )
+    no_repeat = _fitted_no_repeat(corpus)
+    limit = settings.train.no_repeat if isinstance(settings.train.no_repeat, int) else no_repeat
+    # By the limit that validation has in fact. The key leaves out `auto`, so that stands for none.
+    keyed = settings.train.model_copy(update={"no_repeat": limit or "auto"})
+    inputs = run_key("train.xe", **content, seed=settings.seed, network=network, train=keyed)
     if origin:
         origin.check_features(store.extractor, store.width)
         inputs["init_from"] = origin.weights_digest()
@@ -128,7 +145,10 @@ def _xe_run(
     card = Card(
         settings=settings.model_copy(update={"network": network}),
         language=corpus.language,
+        wording=corpus.wording,
+        capitals=corpus.capitals,
         max_words=corpus.max_words,
+        no_repeat=no_repeat,
         features=store.width,
         photos=max(most_photos(corpus.images), origin.card.photos if origin else 1),
         extractor=store.extractor,
@@ -221,6 +241,8 @@ def _scst_run(
     validation = (card.settings.train.beam, card.settings.train.length_penalty or 0)
     if validation != (settings.beam, 0):
         inputs["validation"] = validation
+    if limit := card.repeat_limit(card.settings.train.no_repeat):
+        inputs["no_repeat"] = limit
 
     def begin(claimed: torch.device) -> tuple[Trainable, Phase, ModelFolder]:
         net = for_training(load_net(folder), claimed)

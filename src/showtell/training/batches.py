@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Collection, Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from showtell.datasets.words import Wording
 from showtell.io.streams import batched
 
 # A step's images, each with the numbers of its captions that the step reads.
@@ -23,6 +24,8 @@ class Corpus:
     buckets: list[list[list[int]]]  # for each length, its (image, caption) pairs
     references: dict[str, list[str]]  # of training and validation images, tokenised for scoring
     validation: list[str]
+    wording: Wording = "words"
+    capitals: dict[str, str] = field(default_factory=dict)
 
     def without(self, names: Collection[str]) -> "Corpus":
         """The same, but for these training images."""

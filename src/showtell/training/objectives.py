@@ -1,6 +1,6 @@
 """What training minimises: cross-entropy, hard attention's bound, and self-critical reward."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -115,13 +115,19 @@ class SelfCritical(nn.Module):
     """
 
     def __init__(
-        self, settings: Scst, steps: int, vocabulary: Vocabulary, references: dict[str, list[str]]
+        self,
+        settings: Scst,
+        steps: int,
+        vocabulary: Vocabulary,
+        references: dict[str, list[str]],
+        as_scored: Callable[[Sequence[str]], Sequence[str]] = list,
     ) -> None:
         super().__init__()
         self.settings = settings
         self.steps = steps
         self.vocabulary = vocabulary
         self.references = references
+        self.as_scored = as_scored
         documents = (self._references(name) for name in references)
         if settings.reward_documents == "captions":
             documents = ([caption] for captions in documents for caption in captions)
@@ -133,7 +139,8 @@ class SelfCritical(nn.Module):
 
     def rewards(self, name: str, beam: Sequence[list[int]]) -> list[float]:
         counted = ([i for i in ids if i != EOS or self.settings.reward_end] for ids in beam)
-        return self.cider.scores([*map(self.vocabulary.decode, counted)], self._references(name))
+        captions = [self.as_scored(self.vocabulary.decode(ids)) for ids in counted]
+        return self.cider.scores(captions, self._references(name))
 
     def forward(self, net: Trainable, batch: Batch) -> Outcome:
         device = batch.images.mask.device

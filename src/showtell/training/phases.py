@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from showtell.config.model import Train, epoch_count
-from showtell.datasets.words import EOS, Vocabulary, join
+from showtell.datasets.words import EOS, Vocabulary
 from showtell.errors import ShowtellError
 from showtell.hardware.memory import Halving
 from showtell.io.streams import batched, prefetched
 from showtell.metrics.bleu import bleu, bleu_counts
 from showtell.metrics.cider import CiderD
+from showtell.metrics.tokens import as_scored
 from showtell.model_folder.folder import Card
 from showtell.nets.protocol import Captions, Images, Trainable, check_steps
 from showtell.search.beam import Hypothesis, beam_search
@@ -64,10 +65,11 @@ def self_critical(net: Trainable, card: Card, corpus: Corpus, store: Store) -> P
     check_steps(net, steps := card.steps(settings.steps), "scst.steps")
     references = {name: corpus.references[name] for name in corpus.images}
     batcher = Batcher(corpus, store, "whole", settings.batch, card.settings.seed)
+    scored = partial(as_scored, language=corpus.language, wording=corpus.wording)
     descent = Train(rate=settings.rate, schedule=settings.schedule)
     return Phase(
         stage="scst",
-        objective=SelfCritical(settings, steps, Vocabulary(corpus.words), references),
+        objective=SelfCritical(settings, steps, Vocabulary(corpus.words), references, scored),
         batcher=batcher,
         load=_loader(net, corpus, store, copies=1 if settings.cross_entropy else 0),
         optimizer=make_optimizer(net, descent),
@@ -151,6 +153,7 @@ def _validator(
             beam=settings.beam,
             steps=steps,
             length_penalty=penalty,
+            no_repeat=card.repeat_limit(settings.no_repeat),
         )
 
     def validate(net: Trainable) -> tuple[dict[str, float], dict[str, str]]:
@@ -161,11 +164,12 @@ def _validator(
             found = halving.run(partial(search, net, images), len(images.mask), size)
             written += [[i for i in best.ids if i != EOS] for (best,) in found]
         captions = [vocabulary.decode(ids) for ids in team.joined(written, len(names), steps)]
-        pairs = list(zip(captions, references, strict=True))
+        scored = [as_scored(words, corpus.language, corpus.wording) for words in captions]
+        pairs = list(zip(scored, references, strict=True))
         scores = {"cider": sum(cider.scores([c], refs)[0] for c, refs in pairs) / len(pairs)}
         if with_bleu:
             counts = np.sum([bleu_counts(" ".join(c), [*map(" ".join, r)]) for c, r in pairs], 0)
             scores["bleu"] = float(bleu(counts, 4, penalty=False))
-        return scores, dict(zip(names, map(join, captions[:EXAMPLES]), strict=False))
+        return scores, dict(zip(names, map(card.text_of, captions[:EXAMPLES]), strict=False))
 
     return validate

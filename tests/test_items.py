@@ -15,6 +15,7 @@ from PIL import Image
 from support import NETWORKS, build, random_arrays, tiny_net
 
 from showtell import Captioner, ShowtellError
+from showtell.commands.subjects import find_items_by_line
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest
 from showtell.datasets.names import Finder
@@ -275,8 +276,36 @@ def test_a_tuple_is_an_item_in_python(trained):
     with Store(trained / "features/scenes/tiny.h5") as store:
         arrays = store.read("blue4.png"), store.read("red4.png")
     assert [caption.text for caption in model.caption_features(arrays)] == ["blue then red"]
-    with pytest.raises(ShowtellError, match="from 1 to 32 photos, not 0"):
+    with pytest.raises(ShowtellError, match="has 0 photos, but may have 1 to 32"):
         model.caption([()])
+
+
+def test_caption_takes_photos_or_folders_together_and_goes_on_where_it_stopped(trained, cli):
+    model = trained / "models/scenes_tiny"
+    for study, (ninth, tenth) in {"a": ("red", "blue"), "b": ("green", "red")}.items():
+        Path("studies", study).mkdir(parents=True)
+        shutil.copy(trained / f"photos/{ninth}4.png", f"studies/{study}/9.png")
+        shutil.copy(trained / f"photos/{tenth}4.png", f"studies/{study}/10.png")
+    photos = ["studies/a/10.png", "studies/a/9.png"]
+    assert "--together" in cli("caption", model, *photos).err
+    result = cli("caption", model, *photos, "--together", "--attention", "figures")
+    assert result.out == "studies/a/10.png // studies/a/9.png\tblue then red\n"
+    assert Path("figures/a-10.attention.png").exists()
+
+    command = ["caption", model, "studies", "--together", "--out", "out.jsonl"]
+    cli(*command)
+    shutil.copy(trained / "photos/blue5.png", "studies/b/10.png")
+    assert "1 of 2" in cli(*command).err
+    rows = map(json.loads, Path("out.jsonl").read_text().splitlines())
+    assert {row["image"]: row["caption"] for row in rows} == {
+        "studies/a/9.png // studies/a/10.png": "red then blue",
+        "studies/b/9.png // studies/b/10.png": "green then blue",
+    }
+
+
+def test_each_line_of_standard_input_is_an_item():
+    items, _ = find_items_by_line(["b.png\ta.png", "\tc.png", "./a.png // c.png"])
+    assert items == ["b.png // a.png", "c.png", "a.png // c.png"]
 
 
 def test_to_a_model_of_single_photos_a_tuple_is_still_a_list(built, logs):

@@ -153,7 +153,7 @@ class Captioner:
 
     def _checked_item(self, item: Any, number: int) -> list[np.ndarray]:
         arrays = item if _is_tuple_of_arrays(item) else [item]
-        self._model.check_count(len(arrays))
+        self._model.check_count(len(arrays), f"item {number}")
         return [self._checked(array, number) for array in arrays]
 
     def _checked(self, array: Any, number: int) -> np.ndarray:

@@ -75,6 +75,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("caption", "caption", "caption photos with a trained model").add_argument
     add("model", type=Path, metavar="MODEL", help="a model folder")
     add("images", nargs="+", metavar="IMAGE_OR_DIR", help="- reads paths from standard input")
+    add("--together", action="store_true", help="photos named, or in one folder, are one item")
     add("--beam", type=positive, metavar="N", help="up to 1000; default: the model's own")
     add("--top", type=positive, metavar="N", help="give the N best, or draw N")
     add("--sample", action="store_true", help="draw captions in place of searching")

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from contextlib import ExitStack, suppress
 from dataclasses import astuple, dataclass, replace
 from itertools import filterfalse
@@ -10,15 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from showtell.cache.keys import non_defaults
+from showtell.commands.subjects import find_items, find_items_by_line, find_photos
 from showtell.commands.trained import load_captioner, open_folder
 from showtell.config.network_file import code_key, split_source
-from showtell.datasets.names import is_readable_photo, is_unread, unread_warning, walk
+from showtell.datasets.items import photos_of
 from showtell.decoding.answers import answer
 from showtell.decoding.caption_log import CaptionLog
 from showtell.decoding.options import Options
 from showtell.decoding.sidecars import Sidecars
 from showtell.errors import ShowtellError, listing, refuse
-from showtell.figures.attention import write_figure
+from showtell.figures.attention import PANEL, write_figure
+from showtell.figures.collage import collage
 from showtell.io.files import digest, file_digest
 from showtell.io.progress import Progress
 from showtell.io.streams import paths_as_they_come
@@ -43,6 +44,7 @@ log = logging.getLogger(__name__)
 def caption(
     model: Path,
     images: list[str],
+    together: bool,
     beam: int | None,
     top: int | None,
     sample: bool,
@@ -68,11 +70,16 @@ def caption(
         raise ShowtellError("--figure-format is for the figures of --attention DIR. Add that.")
     if options.top > 1 and sidecar and not (out or as_json):
         raise ShowtellError("a sidecar holds one caption. For --top, add --json.")
+    if together and sidecar:
+        raise ShowtellError("a sidecar describes one photo. For --together, use --out FILE.")
     if overwrite and not (out or sidecar):
         raise ShowtellError("--overwrite is for the text of --out FILE or --sidecar. Add one.")
     folder = open_folder(model, network)
     captioner = load_captioner(folder, device, precision)
     captioner.required(must_say, options)  # refused before the output file is touched
+    if folder.card.photos > 1 and not together:
+        told = "warning: %s was trained on items of several photos; for those, add --together"
+        log.warning(told, model)
     how = _how(folder, options, must_say, precision, network) if out or attention else ""
     run = _Run(captioner, options, must_say, sentence, bool(top or sample), as_json)
     if attention:
@@ -84,11 +91,13 @@ def caption(
             wording = digest([how, "sentence"]) if sentence else how
             run.written = stack.enter_context(CaptionLog(out, wording, overwrite).open())
         if named := [image for image in images if image != STANDARD_INPUT]:
-            run.caption(named)
+            find = find_items if together else find_photos
+            run.caption(*find(named))
         if STANDARD_INPUT in images:
             run.is_streaming = True
-            for paths in paths_as_they_come():
-                run.caption(paths)
+            find = find_items_by_line if together else find_photos
+            for lines in paths_as_they_come():
+                run.caption(*find(lines))
     run.finish()
 
 
@@ -114,12 +123,13 @@ class _Run:
         self._count = 0  # of the captions so far
         self._streamed = Progress("captioning", None, "photos")
 
-    def caption(self, arguments: list[str]) -> None:
-        photos, failures = _find_photos(arguments)
+    def caption(self, photos: list[str], failures: list[str]) -> None:
+        """Each of the `photos` is a path, or an item's name. `failures` could not be listed."""
         for failure in failures:
             self._fail(failure)
         photos = self._due(photos)
-        outcomes = self.captioner.each(photos, self.options, self.must_say, first=self._count)
+        items = [tuple(photos_of(name)) for name in photos]
+        outcomes = self.captioner.each(items, self.options, self.must_say, first=self._count)
         progress = self._streamed
         if not self.is_streaming:
             progress = Progress("captioning", len(photos), "photos")
@@ -224,27 +234,6 @@ def _how(
     return digest([weights, decode, *asked])
 
 
-def _find_photos(arguments: list[str]) -> tuple[list[str], list[str]]:
-    photos: list[str] = []
-    failures: list[str] = []
-    for argument in arguments:
-        if not os.path.isdir(argument):
-            photos.append(argument)
-            continue
-        files = [path for _, path in walk(argument, failures.append)]
-        if unread := [*filter(is_unread, files)]:
-            log.warning("warning: %s", unread_warning(unread))
-        if found := [*filter(_is_subject, files)]:
-            photos += found
-        else:
-            failures.append(f"{argument}: no photos in this folder")
-    return [*map(os.path.normpath, photos)], failures
-
-
-def _is_subject(path: str) -> bool:
-    return is_readable_photo(path) and not path.endswith(".attention.png")  # not our own figures
-
-
 class _Figures:
     """A figure says in its comment what it was drawn from."""
 
@@ -256,16 +245,16 @@ class _Figures:
 
     def expect(self, photos: list[str]) -> None:
         for photo in photos:
-            self.first.setdefault(Path(photo).stem.casefold(), photo)
+            self.first.setdefault(_stem(photo).casefold(), photo)
 
     def _path(self, photo: str) -> Path:
-        name = Path(photo).stem
+        name = _stem(photo)
         if self.first[name.casefold()] != photo:  # one name in two folders
             name += f"-{digest(photo)[:6]}"
         return self.folder / f"{name}.attention.{self.format}"
 
     def _comment(self, photo: str) -> str:
-        return digest([self.how, file_digest(Path(photo))])
+        return digest([self.how, *(file_digest(Path(path)) for path in photos_of(photo))])
 
     def has(self, photo: str) -> bool:
         with suppress(OSError):  # each format keeps it as plain text
@@ -277,6 +266,21 @@ class _Figures:
             raise ShowtellError(
                 "this network's `step` explains no attention. Leave out --attention."
             )
-        picture = load_photo(photo, captioner.folder.card.window)
-        shown = picture, caption.words, caption.attention, caption.boxes
-        write_figure(*shown, captioner.generator.style, self._path(photo), self._comment(photo))
+        pictures = [load_photo(path, captioner.folder.card.window) for path in photos_of(photo)]
+        shown = collage(pictures, PANEL)
+        write_figure(
+            shown.image,
+            caption.words,
+            caption.attention,
+            shown.placed(caption.boxes, caption.places),
+            captioner.generator.style,
+            self._path(photo),
+            self._comment(photo),
+            min(len(pictures), 2),
+        )
+
+
+def _stem(item: str) -> str:
+    """Of a figure's name. The photos of every study may well be called 0.png and 1.png."""
+    first, *others = map(Path, photos_of(item))
+    return f"{first.parent.name}-{first.stem}".lstrip("-") if others else first.stem

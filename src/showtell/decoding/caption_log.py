@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from showtell.datasets.items import item_name, photos_of
 from showtell.decoding.caption_rows import Fields, Row, RowFile, Stamp, name_of, wording_of
 from showtell.errors import ShowtellError, listing
 from showtell.io.files import atomic, digest, file_digest
@@ -33,7 +34,10 @@ class Due(NamedTuple):
 
 
 class CaptionLog:
-    """Within `open`, ask `has` about each photo, and `add` the captions of those that it lacks."""
+    """Within `open`, ask `has` about each photo, and `add` the captions of those that it lacks.
+
+    An item's name may stand for a photo's path.
+    """
 
     def __init__(self, path: Path, how: str, overwrite: bool = False) -> None:
         """`how` is a digest of the model and the options."""
@@ -83,7 +87,7 @@ class CaptionLog:
         if spared and not outdated:
             return True
         name_is_taken = any(row not in rows for row in self._rows[photo])
-        image = os.path.abspath(photo) if name_is_taken else photo
+        image = _absolute(photo) if name_is_taken else photo
         self._due[photo] = Due(image, now, outdated)
         return False
 
@@ -143,14 +147,17 @@ class CaptionLog:
         return current, outdated, spared
 
     def _named(self, photo: str) -> list[Row]:
-        names = dict.fromkeys([photo, os.path.abspath(photo)])
+        names = dict.fromkeys([photo, _absolute(photo)])
         return [row for name in names for row in self._rows[name]]
 
     def _stamp_of(self, photo: str) -> Stamp:
         """As the photo is now. Its content is left for later if there is no row to compare with."""
-        found = os.stat(photo)
-        place = digest(os.path.relpath(os.path.realpath(photo), self.path.parent))[:12]
-        status = digest([found.st_size, found.st_mtime_ns, found.st_ctime_ns])[:12]
+        paths = [os.path.realpath(path) for path in photos_of(photo)]
+        place = digest(item_name(os.path.relpath(path, self.path.parent) for path in paths))[:12]
+        figures = []
+        for found in map(os.stat, paths):
+            figures += [found.st_size, found.st_mtime_ns, found.st_ctime_ns]
+        status = digest(figures)[:12]
         now = Stamp(how=self._how, place=place, status=status)
         rows = self._named(photo)
         for row in rows:
@@ -198,8 +205,13 @@ class CaptionLog:
             log.warning(listing(heading, cases, "--overwrite replaces them."))
 
 
+def _absolute(photo: str) -> str:
+    return item_name(map(os.path.abspath, photos_of(photo)))
+
+
 def _content_of(photo: str) -> str:
     try:
-        return file_digest(Path(photo))[:12]
+        digests = [file_digest(Path(path)) for path in photos_of(photo)]
     except OSError:  # captioning it will say why
         return "0" * 12
+    return (digests[0] if len(digests) == 1 else digest(digests))[:12]

@@ -98,11 +98,11 @@ class PhotoCaptioner:
                 )
         return {name: [phrase] for name, phrase in zip(names, phrases, strict=True)}
 
-    def check_count(self, photos: int) -> None:
+    def check_count(self, photos: int, item: str) -> None:
         """Whether the model can take an item of so many photos."""
         trained = self.folder.card.photos
         if not 1 <= photos <= MAX_PHOTOS:
-            raise ShowtellError(f"an item must have from 1 to {MAX_PHOTOS} photos, not {photos}.")
+            raise ShowtellError(f"{item} has {photos} photos, but may have 1 to {MAX_PHOTOS}.")
         if trained < photos and photos not in self._warned_counts:
             self._warned_counts.add(photos)
             text = "warning: an item has %d photos, but %s was trained on items of at most %d"
@@ -185,7 +185,8 @@ class PhotoCaptioner:
         def prepare(item: Item) -> list[dict[str, Rows]] | ShowtellError:
             photos = photos_in(item)
             try:
-                self.check_count(len(photos))
+                name = f"the item of {photo_name(photos[0])}" if photos else "an item"
+                self.check_count(len(photos), name)
                 return [*map(prepare_photo, photos)]
             except ShowtellError as error:
                 return error

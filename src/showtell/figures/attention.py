@@ -83,19 +83,24 @@ def write_figure(
     style: Style,
     out: Path,
     comment: str = "",
+    across: int = 1,
 ) -> None:
-    """The photo, then a panel for each word, as in Show, Attend and Tell. `out` says the format."""
+    """The photo, then a panel for each word, as in Show, Attend and Tell. `out` says the format.
+
+    A collage that is several photos `across` gets panels that much larger.
+    """
     from matplotlib import colormaps
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import ListedColormap
     from matplotlib.figure import Figure
 
-    small = thumbnail(photo)
+    small = thumbnail(photo, PANEL * across)
     panels = [small, *(overlay(small, weights, boxes, style) for weights in attention)]
-    rows = math.ceil(len(panels) / 6)
+    rows = math.ceil(len(panels) / max(1, 6 // across))
     columns = math.ceil(len(panels) / rows)
     shape = np.clip(small.height / small.width, 0.3, 1.5)
-    figure = Figure((1.7 * columns + 0.8, (1.7 * shape + 0.3) * rows), layout="constrained")
+    inches = 1.7 * across
+    figure = Figure((inches * columns + 0.8, (inches * shape + 0.3) * rows), layout="constrained")
     for number, (word, panel) in enumerate(zip(["", *words], panels, strict=True), 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.imshow(panel)

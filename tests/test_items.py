@@ -16,6 +16,7 @@ from support import NETWORKS, build, random_arrays, tiny_net
 
 from showtell import Captioner, ShowtellError
 from showtell.commands.subjects import find_items_by_line
+from showtell.config.catalog import Catalog
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest
 from showtell.datasets.names import Finder
@@ -24,6 +25,7 @@ from showtell.figures.collage import collage
 from showtell.io.files import file_digest
 from showtell.model_folder.trained_on import TrainedOn
 from showtell.nets.protocol import Images
+from showtell.planning.captioning import generate
 from showtell.search.beam import TopK, beam_search
 from showtell.search.ensemble import Ensemble
 from showtell.vision.store import Store
@@ -262,6 +264,15 @@ def test_one_trained_on_or_bad_photo_leaves_its_item_out(trained, tmp_path, monk
     report = folder.read("reports/other_tiny.json")
     assert (report["images"], report["seen_in_training"]) == (1, 1)
     assert report["diagnostics"]["skipped_images"] == 1
+
+
+def test_a_ready_made_model_refuses_items_before_it_is_fetched(trained, tmp_path, monkeypatch):
+    folder = trained.copy(tmp_path / "copy")
+    monkeypatch.chdir(folder.path)
+    folder.set(models={"ready": {"pretrained": "absent"}})
+    with pytest.raises(ShowtellError, match="reads one photo for each text"):
+        for check in generate(Catalog.here(), "scenes", "ready", "test", "1-of-1").checks:
+            check()
 
 
 def test_a_tuple_is_an_item_in_python(trained):

@@ -38,6 +38,10 @@ def as_json(item: str) -> str | list[str]:
     return photos_of(item) if BETWEEN in item else item
 
 
+def check_for_ready_made(items: Iterable[str]) -> None:
+    refuse_several(items, "a `pretrained:` model", "Use `nearest`, or a network such as m2-small.")
+
+
 def refuse_several(items: Iterable[str], reader: str, remedy: str) -> None:
     """For a `reader` that can take only one photo for each text."""
     for item in items:

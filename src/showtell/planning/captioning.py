@@ -5,6 +5,7 @@ from pathlib import Path
 
 from showtell.cache.jobs import Job, Source
 from showtell.config.catalog import Catalog
+from showtell.datasets.items import check_for_ready_made
 from showtell.errors import ShowtellError
 from showtell.io.files import check_size
 from showtell.planning import data, features, models
@@ -30,7 +31,7 @@ def checkpoint(source: str, judges: bool) -> Job:
 @cache
 def generate(catalog: Catalog, dataset: str, model: str, split: str, shard: str) -> Job:
     settings = catalog.model(model, dataset)
-    return Job(
+    job = Job(
         "generate",
         "generate.shard",
         {"dataset": dataset, "model": model, "split": split, "shard": shard},
@@ -41,6 +42,10 @@ def generate(catalog: Catalog, dataset: str, model: str, split: str, shard: str)
             "checkpoint": checkpoint(str(settings.pretrained), judges=False),
         },
     )
+    job.checks.append(
+        lambda: check_for_ready_made(data.scan(catalog, dataset).get("of_several", ()))
+    )
+    return job
 
 
 @cache

@@ -28,13 +28,13 @@ def estimate_full_runs(plan: Plan) -> None:
             continue
         forget_scans()  # its captions may have been downloaded since it was planned
         found = data.scan(plan.catalog, dataset)
-        part = len(found.get("paths", ()))
+        part = found.get("items", 0)
         if part < found.get("whole", 0):
-            text = estimate(list(jobs.values()), part, found["whole"])
+            text = estimate(list(jobs.values()), part, found["whole"], len(found["paths"]) / part)
             log.info("%s is %d of %d images. %s", dataset, part, found["whole"], text)
 
 
-def estimate(jobs: list[Job], part: int, whole: int) -> str:
+def estimate(jobs: list[Job], part: int, whole: int, photos_each: float = 1) -> str:
     """A job's loops over images or steps grow with the data. Its start does not."""
     scale = whole / part
     seconds = defaultdict[str, float](float)  # by rule
@@ -57,7 +57,7 @@ def estimate(jobs: list[Job], part: int, whole: int) -> str:
             most_training += start + most * epoch
         elif "shard" in job.wildcards and job.rule != "generate":
             # By the photo, since the job may have found some of its photos done.
-            photos = whole / int(job.wildcards["shard"].split("-of-")[1])
+            photos = photos_each * whole / int(job.wildcards["shard"].split("-of-")[1])
             seconds[job.rule] += start + photos * loops / taken["items"]
         else:
             seconds[job.rule] += start + scale * loops

@@ -13,6 +13,7 @@ from showtell.cache.jobs import Source
 from showtell.cache.paths import MEMO, labeller
 from showtell.config.data import Dataset
 from showtell.config.network_file import code_key
+from showtell.datasets.items import BETWEEN
 from showtell.datasets.languages import WORDS_REVISION, in_another_script, language_of
 from showtell.datasets.manifest import build_manifest, find_sources, locate_photos, photo_folders
 from showtell.datasets.marks import has_several_sentences
@@ -118,6 +119,8 @@ def _parse(
         "places": digest(paths),
         "paths": paths,
         "copies": copies(digests),
+        "items": len(manifest.items),
+        "of_several": [item.name for item in manifest.items if BETWEEN in item.name][:1],
         "whole": manifest.whole,
         "packed": manifest.packed,
         "trainable": all(manifest.sizes().values()),

@@ -11,7 +11,7 @@ from showtell.cache.keys import run_key
 from showtell.cache.paths import saved
 from showtell.cache.work import Work
 from showtell.config.model import ReadyMade
-from showtell.datasets.items import refuse_several
+from showtell.datasets.items import check_for_ready_made
 from showtell.decoding.results import Split
 from showtell.io.files import digest, publish, read_json, write_json
 from showtell.io.progress import Progress
@@ -39,7 +39,7 @@ def shard(
     inputs = run_key("generate.shard", model=pinned["content"], settings=settings)
     folder = work.use(saved("captions", dataset, digest(inputs)))
     names = Split(captions, split, [listed]).names
-    refuse_several(names, "a `pretrained:` model", "Use `nearest`, or a network such as m2-small.")
+    check_for_ready_made(names)
     mine = in_shard({name: listed[name] for name in names}, shard)
     sources = {folder / f"{photo[0]}.json": photo for photo in mine.values()}
     earlier = folder.with_name(digest(inputs | {"revision": 1}))

@@ -126,6 +126,15 @@ def parser() -> argparse.ArgumentParser:
     add = command("show", "show", "print reports' scores and a few captions").add_argument
     add("reports", nargs="+", type=Path, metavar="REPORT")
 
+    add = command("export", "export", "write a model that works on another machine").add_argument
+    add("model", type=Path, metavar="MODEL", help="a model folder")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder to make")
+    add("--format", choices=("folder", "onnx"), default="folder", help="default: %(default)s")
+    add("--report", type=Path, metavar="FILE", help="for the model card; default: the model's own")
+    add("--photos", type=Path, nargs="+", default=[], metavar="PHOTO", help="to check it on")
+    add("--network", action="append", default=[], metavar="FILE:CLASS", help="of your own; is run")
+    add("--allow-private", action="store_true", help="let it hold training captions and paths")
+
     add = command("import-m2", "models", "convert a checkpoint of the M2 authors").add_argument
     add("checkpoint", type=Path, metavar="CHECKPOINT")
     add("--vocab", type=Path, required=True, metavar="FILE", help="their vocab.pkl")

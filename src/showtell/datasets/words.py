@@ -27,10 +27,10 @@ _KANA_AND_HAN = "\u3005\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f\U00020000-\U00031
 _UNSPACED = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff{_KANA_AND_HAN}"
 _PIECE = re.compile(f"[{_UNSPACED}]|[^{_UNSPACED}]+")
 _NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
-_TIBETAN_GAP = re.compile("(?<=[\u0f40-\u0fbc]) (?=[\u0f40-\u0fbc])")
+TIBETAN_GAP = re.compile("(?<=[\u0f40-\u0fbc]) (?=[\u0f40-\u0fbc])")
 # Before English's endings, and after the elided words of French and Italian.
 _SPLIT_AT_APOSTROPHE = re.compile(r" (?=(?:['’](?:s|re|m|ve|ll|d)|n['’]t)\b)|(?<=\w['’]) ")
-_TSHEG = "\u0f0b"  # the dot between Tibetan syllables
+TSHEG = "\u0f0b"  # the dot between Tibetan syllables
 # spaCy leaves punctuation on the words of many scripts, from Armenian to Ethiopic.
 _POORLY_SPLIT = re.compile("[\u0530-\u0dff\u0f00-\u0fff\u10a0-\u10ff\u1200-\u139f]")
 # spaCy's tokenizers for these need other packages; its multilingual rules and characters do not.
@@ -138,7 +138,7 @@ def has_unspaced(text: str) -> bool:
 def join(words: Sequence[str]) -> str:
     """With what their script puts between words and marks: a space, nothing, or Tibetan's dot."""
     text = marks.close_up(" ".join(words))
-    return _TIBETAN_GAP.sub(_TSHEG, _NEEDLESS_SPACE.sub("", text))
+    return TIBETAN_GAP.sub(TSHEG, _NEEDLESS_SPACE.sub("", text))
 
 
 def write(words: Sequence[str], wording: Wording) -> str:

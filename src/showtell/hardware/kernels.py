@@ -91,7 +91,7 @@ def repeated(layer: nn.Linear, times: int, like: Tensor) -> Callable[[Tensor], T
 
 def additive_energy(keys: Tensor, query: Tensor, weights: Tensor) -> Tensor:
     """[B, K, L]: weights · tanh(keys[B, L, A] + query[B, K, A]), up to a constant."""
-    if keys.is_cuda or keys.requires_grad:
+    if keys.is_cuda or keys.requires_grad or torch.compiler.is_exporting():
         return (keys[:, None] + query[:, :, None]).tanh_() @ weights
     # tanh x = 2 sigmoid 2x - 1, which is several times faster, in parts that stay in the cache.
     count = max(1, CACHED_FLOATS // (keys[0].numel() * query.size(1)))

@@ -43,6 +43,7 @@ WORDS = "vocabulary.json"
 DIGESTS = "digests.json"  # older folders have none
 # The fields of a card that are written only where they differ from their defaults.
 _OPTIONAL = ("labelled_by", "network_code", "window", "photos", "wording", "capitals", "no_repeat")
+HERE = "$EXPORT/"  # begins the paths by which an exported folder names what it carries
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +114,9 @@ class ModelFolder:
     classes: Sequence[type] = ()  # of users' networks, given by the user
 
     @classmethod
-    def open(cls, path: str | Path, classes: Sequence[type] = ()) -> "ModelFolder":
+    def open(
+        cls, path: str | Path, classes: Sequence[type] = (), ensemble: Path | None = None
+    ) -> "ModelFolder":
         path = Path(os.path.expanduser(path))
         if not os.path.isfile(path / CARD):
             raise ShowtellError(
@@ -123,7 +126,7 @@ class ModelFolder:
         stored = MODEL.upgrade(read_json(path / CARD), path)
         migrations.mend_model_card(stored)
         try:
-            card = Card.model_validate(stored)
+            card = Card.model_validate(_placed(stored, ensemble or path))
         except ValidationError as error:
             raise ShowtellError(listing(f"{path / CARD}", explain(error, Card, ""))) from None
         if lacking := [n for n in (WORDS, "history.json") if not (path / n).is_file()]:
@@ -160,7 +163,7 @@ class ModelFolder:
     def networks(self) -> list["ModelFolder"]:
         """The folders that hold weights: this one, or an ensemble's members."""
         members = [self.path / "members" / str(i) for i in range(self.card.members)]
-        return [ModelFolder.open(member, self.classes) for member in members] or [self]
+        return [ModelFolder.open(member, self.classes, self.path) for member in members] or [self]
 
     def save(
         self,
@@ -223,6 +226,15 @@ class ModelFolder:
                 known,
                 extractor,
             )
+
+
+def _placed(stored: Any, export: Path) -> Any:
+    """A stored card, with the paths into an exported folder made absolute."""
+    if isinstance(stored, dict):
+        return {key: _placed(value, export) for key, value in stored.items()}
+    if isinstance(stored, str) and stored.startswith(HERE):
+        return str(export.absolute() / stored.removeprefix(HERE))
+    return stored
 
 
 def _check(folder: Path, name: str, found: str) -> None:

@@ -16,7 +16,7 @@ from showtell.pretrained.load import fill, read_weights
 log = logging.getLogger(__name__)
 
 
-def _user_class(folder: ModelFolder, source: str) -> type:
+def user_class(folder: ModelFolder, source: str) -> type:
     """Choose among the classes that the user gave. The folder's `source` is never run."""
     name = source.rpartition(":")[2]
     files = {kind: file_of(kind) for kind in folder.classes}
@@ -48,7 +48,7 @@ def new_net(folder: ModelFolder, glimpse: str = "expectation") -> Trainable:
     if card.settings.network is None:
         raise ShowtellError("an ensemble has no network of its own; name one of its members.")
     source = card.settings.source
-    kind = _user_class(folder, source) if source else None
+    kind = user_class(folder, source) if source else None
     return build_net(card.settings.network, card.features, words, card.vector_width, glimpse, kind)
 
 

@@ -93,6 +93,23 @@ def _as_map(tokens: Tensor) -> Tensor:
     return tokens[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
 
 
+def load_backbone(settings: Extractor, weights: Path) -> nn.Module:
+    if "timm" in preprocessing(weights):
+        return Timm(weights, (settings.crop or Crop()).size)
+    return (Vgg19 if settings.backbone == "vgg19" else Transformers)(weights)
+
+
+def as_rows(grid: Tensor, summary: Tensor | None, settings: Extractor) -> Tensor:
+    """[B, L, D]: the map's cells, row by row, and then the summary if that is wanted."""
+    grid = grid.float()
+    if summary is None:
+        summary = grid.mean((2, 3))
+    if settings.grid:
+        grid = nn.functional.adaptive_avg_pool2d(grid, settings.grid)
+    rows = grid.flatten(2).transpose(1, 2)
+    return torch.cat([rows, summary[:, None].float()], 1) if settings.summary else rows
+
+
 def _engine(weights: Path, size: int, precision: str, device: torch.device) -> Engine | None:
     """OpenVINO's version of a backbone, if its kind has been checked against torch's."""
     config = read_json(weights / "config.json") if weights.is_dir() else {}
@@ -127,10 +144,7 @@ class Grid:
             self.batch = 16 * engine.threads
             self.parameters = engine.parameters
         else:
-            if "timm" in stated:
-                backbone: nn.Module = Timm(weights, self.crop.size)
-            else:
-                backbone = (Vgg19 if settings.backbone == "vgg19" else Transformers)(weights)
+            backbone = load_backbone(settings, weights)
             self.backbone = for_inference(backbone, device, settings.precision)
             self.parameters = parameters(backbone)
         self.mean, self.std = (
@@ -148,17 +162,11 @@ class Grid:
         pixels = torch.from_numpy(np.concatenate([crop["pixels"] for crop in crops]))
         pixels = (pixels.to(self.device).permute(0, 3, 1, 2) - self.mean) / self.std
         grid, summary = self.backbone(pixels.to(self.dtype))
-        grid = grid.float()
-        if summary is None:
-            summary = grid.mean((2, 3))
-        if self.settings.grid:
-            grid = nn.functional.adaptive_avg_pool2d(grid, self.settings.grid)
-        rows = grid.flatten(2).transpose(1, 2)  # [B, cells, D], row by row
-        if self.settings.summary:
-            rows = torch.cat([rows, summary[:, None].float()], 1)
+        rows = as_rows(grid, summary, self.settings)
+        side = self.settings.grid or grid.size(2)
         features = as_stored(rows.cpu().numpy(), self.settings.backbone)
         return [
-            {"features": image, "boxes": self._boxes(crop["boxes"][0], grid.size(2))}
+            {"features": image, "boxes": self._boxes(crop["boxes"][0], side)}
             for image, crop in zip(features, crops, strict=True)
         ]
 

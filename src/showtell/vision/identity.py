@@ -74,20 +74,20 @@ class ExtractorId(Section):
         def fits(path: Path) -> bool:
             same = weights_digest(path) == self.sha256
             if same and self.preprocessing:
-                return self.preprocessing == _preprocessing_id(path)
+                return self.preprocessing == preprocessing_id(path)
             return same
 
         return locate_pinned(str(self.weights), self.commit, model, fits)
 
     def class_names(self, model: Path) -> list[str]:
         """Empty, unless they have a file of their own."""
-        if not self.classes:
-            return []
+        return read_class_names(self.class_names_file(model)) if self.classes else []
 
+    def class_names_file(self, model: Path) -> Path:
         def fits(path: Path) -> bool:
             return weights_digest(path) == self.classes["sha256"]
 
-        return read_class_names(locate_pinned(self.classes["source"], None, model, fits))
+        return locate_pinned(self.classes["source"], None, model, fits)
 
 
 def weights_source(settings: Extractor) -> str:
@@ -115,7 +115,7 @@ def identify(name: str, settings: Extractor) -> ExtractorId:
     pinned: dict[str, Any] = dict(zip(("weights", "sha256", "commit"), pin(source), strict=True))
     if names := class_names_source(settings):
         return ExtractorId(name=name, settings=used, classes=_pin_names(name, names), **pinned)
-    return ExtractorId(name=name, settings=used, preprocessing=_preprocessing_id(path), **pinned)
+    return ExtractorId(name=name, settings=used, preprocessing=preprocessing_id(path), **pinned)
 
 
 def _pin_names(extractor: str, source: str) -> dict[str, str]:
@@ -131,7 +131,7 @@ def _pin_names(extractor: str, source: str) -> dict[str, str]:
     return {"source": pinned, "sha256": sha256}
 
 
-def _preprocessing_id(weights: Path) -> dict[str, Any]:
+def preprocessing_id(weights: Path) -> dict[str, Any]:
     if weights.is_file():  # such models' input is fixed in our code
         return {}
     stated = preprocessing(weights)

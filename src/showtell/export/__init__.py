@@ -1,0 +1,1 @@
+"""A model that leaves the working folder: whole, or as ONNX graphs, with its model card."""

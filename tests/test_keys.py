@@ -138,6 +138,8 @@ EDITS = {
     "splits.val": {"splits": {"train": "0.txt", "val": "2.txt", "test": "1.txt"}},
     "splits.test": {"splits": {"test": "1.txt"}},
     "keep_together": {"keep_together": "ward"},
+    "near_copies": {"near_copies": False},
+    "audit_extractor": {"audit_extractor": "resnet18"},
     "folds": {"folds": 4, "fold": 1},
     "fold": {"folds": 4, "fold": 2},
     "root": {"root": "photos"},

@@ -350,7 +350,7 @@ def test_the_rules_list_all_that_the_plan_reads_writes_and_needs(built, tmp_path
     )
     targets = ["reports/flickr8k.html", "reports/tuning.html", "reports/nocaps_m2-nocaps.json"]
     targets += ["reports/demo_named.json", "reports/coco_imported/curves.pdf"]
-    targets += ["reports/coco_m2-frcnn.json"]
+    targets += ["reports/coco_m2-frcnn.json", "reports/demo/audit.csv"]
     targets += ["work/packed/photos.json", "work/taught/captions.json"]
     command = [sys.executable, "-c", LIST_JOBS, "-n", "-s", ROOT / "Snakefile", *targets]
     subprocess.run(command, cwd=folder.path, check=True)

@@ -192,3 +192,41 @@ rule compare:
     shell:
         "{params.showtell} stage compare --out {output.page:q}"
         " --log {log:q} --threads {threads}"
+
+
+job = JobsOf(pipeline, "audit")
+
+
+rule audit:
+    """List a data set's likely mistakes: captions that do not fit, copies, and odd photos."""
+    input:
+        captions=job.output_of("captions"),
+        features=job.output_of("store"),
+        photos=job.output_of("photos"),
+        stale=job.what_changed,
+    output:
+        page=report(
+            update("reports/{dataset}/audit.html"),
+            category="Audits",
+            labels={"data set": "{dataset}", "form": "page"},
+        ),
+        table=report(
+            update("reports/{dataset}/audit.csv"),
+            category="Audits",
+            labels={"data set": "{dataset}", "form": "CSV"},
+        ),
+    wildcard_constraints:
+        **job.wildcard_constraints,
+    log:
+        "logs/{dataset}/audit.log",
+    threads: job.many_threads
+    resources:
+        mem_mb=job.megabytes(2000, per_1000_images=50),
+        runtime=job.minutes(20, per_1000_images=1),
+    conda:
+        "../../envs/showtell.yaml"
+    params:
+        showtell=job.showtell,
+    shell:
+        "{params.showtell} stage audit --out {output.page:q}"
+        " --log {log:q} --threads {threads}"

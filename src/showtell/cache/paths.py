@@ -46,6 +46,7 @@ OUTPUTS = {
     "page": "reports/{dataset}_{model}.html",
     "curves": "reports/{dataset}_{model}/curves.pdf",
     "compare": "reports/{comparison}.html",
+    "audit": "reports/{dataset}/audit.html",
 }
 # Further outputs, by the name of the argument that stages write and read them as.
 MORE_OUTPUTS = {
@@ -56,6 +57,7 @@ MORE_OUTPUTS = {
     },
     "score_val": {"counts": "reports/{dataset}_{model}/details/val-counts.npz"},
     "compare": {"table": "reports/{comparison}.csv", "latex": "reports/{comparison}.tex"},
+    "audit": {"table": "reports/{dataset}/audit.csv"},
 }
 WILDCARDS = {
     "dataset": NAME,

@@ -13,12 +13,13 @@ from showtell.datasets.captions import unpack_photos
 from showtell.datasets.items import as_json, photos_of
 from showtell.datasets.languages import language_of
 from showtell.datasets.manifest import Manifest, build_manifest, locate_photos
-from showtell.datasets.separation import copies
+from showtell.datasets.separation import Digests, copies
 from showtell.datasets.words import fit, split, wording_of
 from showtell.errors import MOST_SHOWN, counted, listing, refuse, some
 from showtell.hardware.machine import usable_cpus
 from showtell.io.files import file_digest
 from showtell.vision.inspection import Facts, inspect_photos
+from showtell.vision.near_copies import joined_digests
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,9 @@ def check(
         found = inspect_photos(names, manifest.paths, settings.images, usable_cpus())
         bad = found.bad
         paths = {name: Path(path) for name, path in manifest.paths.items() if name not in bad}
-        digests = {name: file_digest(path) for name, path in paths.items()}
+        digests: Digests = {name: file_digest(path) for name, path in paths.items()}
+        if settings.images:  # as in the pipeline, where other photos come too late for the splits
+            digests = joined_digests(manifest.paths, digests)
         manifest.separate(settings, digests)
     records.warnings += found.warnings()
     problems = records.problems + manifest.with_own_names(bad)

@@ -247,6 +247,8 @@ class Catalog:
         """The other entries that this one names, as (key, their kind, their name)."""
         if kind == "datasets" and (training_dataset := self.dataset(name).train_on):
             yield ".train_on", "datasets", training_dataset
+        if kind == "datasets":
+            yield ".audit_extractor", "extractors", self.dataset(name).audit_extractor
         if kind == "compare":
             dataset = str(self.comparison(name).dataset)
             yield "" if dataset == name else ".dataset", "datasets", dataset

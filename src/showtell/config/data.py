@@ -87,6 +87,8 @@ class Dataset(Section):
     """By default the caption file's, else 80/10/10 by a hash of the names."""
     keep_together: str | None = "auto"
     """A column whose images stay in one split or fold. `auto` takes one such as `patient_id`."""
+    near_copies: bool = True
+    """Treat a resized or re-saved photo as a copy. Without it, copies have the same bytes."""
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
     """For cross-validation: adds the data sets `NAME-fold1` and so on, which share its features."""
     fold: Count | None = None
@@ -117,6 +119,8 @@ class Dataset(Section):
     """For `unseen`: a file or URL that lists the images which COCO-trained detectors never saw."""
     groups: str | None = None
     """For scores by class: a column of the caption files, or a file with `image` and `group`."""
+    audit_extractor: str = "dinov2-small"
+    """Whose features the audit reads. Name your model's, and nothing more is extracted."""
     shards: Annotated[int, Field(ge=1, le=1000)] = 4
     """Jobs that share the cropping and the extraction."""
     size: Count | None = None

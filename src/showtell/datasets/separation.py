@@ -8,13 +8,14 @@ several photos count as copies if they share one.
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from showtell.config.data import SPLITS
 from showtell.datasets.items import most_photos, photos_of
 from showtell.errors import some
 
 Digests = Mapping[str, str | None]  # by the photos' names
+T = TypeVar("T", str, int)
 
 
 class Image(NamedTuple):
@@ -105,6 +106,22 @@ def copies(digests: Digests) -> list[list[str]]:
         if digest:
             names[digest].append(name)
     return [same for same in names.values() if len(same) > 1]
+
+
+def first_of_each(pairs: Iterable[tuple[T, T]]) -> dict[T, T]:
+    """For each member of these pairs, the least one that a chain of pairs leads to."""
+    linked = defaultdict(list)
+    for one, other in pairs:
+        linked[one].append(other)
+        linked[other].append(one)
+    first: dict[T, T] = {}
+    for start in sorted(linked):
+        reached = [start]
+        for member in reached:  # which grows
+            if member not in first:
+                first[member] = start
+                reached += linked[member]
+    return first
 
 
 def copies_warning(names: Sequence[str]) -> str:

@@ -18,7 +18,7 @@ from showtell.planning import sources
 # The settings that decide what a data set holds.
 _SCANNED = (
     "images captions columns encoding splits root layout train_on scenes downloads limit "
-    "skip_bad_images keep_together folds fold"
+    "skip_bad_images keep_together near_copies folds fold"
 ).split()
 
 

@@ -10,6 +10,7 @@ from showtell.datasets.names import EXTRAS, extra_for
 from showtell.errors import ShowtellError
 from showtell.io.files import digest, read_json, write_json
 from showtell.io.progress import Progress
+from showtell.vision.photos import read_picture, stored_bits
 
 
 def ways_of_reading(
@@ -35,8 +36,6 @@ def _has_rescaled_photo(files: Mapping[str, str], memo: Path) -> bool:
     new = [file for file in files if file not in known]
     if not new:
         return False
-    from showtell.vision.photos import read_picture, stored_bits
-
     for file in Progress("opening", len(new), "photos", grows=False).over(new):
         path = Path(files[file])
         with suppress(ShowtellError):  # its job names a broken photo

@@ -270,3 +270,20 @@ def compare(catalog: Catalog, comparison: str) -> Job:
     if wanted.split == "test":  # its rows link to them
         job.inputs["pages"] = [page(catalog, *pair) for pair in scored]
     return job
+
+
+@cache
+def audit(catalog: Catalog, dataset: str) -> Job:
+    settings = catalog.dataset(dataset)
+    is_extracted = not catalog.extractor(settings.audit_extractor).imported
+    if is_extracted and not data.has_photos(catalog, dataset):
+        raise ShowtellError(
+            f"datasets.{dataset} has no `images:`. To audit its imported features, name their "
+            "extractor as its `audit_extractor:`."
+        )
+    inputs: dict[str, Job | list[Job] | None] = {
+        "captions": data.captions(catalog, dataset),
+        "features": features.store(catalog, dataset, settings.audit_extractor),
+        "photos": data.photos(catalog, dataset) if is_extracted or settings.images else None,
+    }
+    return Job("audit", "audit", {"dataset": dataset}, settings.only("language"), inputs)

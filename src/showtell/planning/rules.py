@@ -55,4 +55,5 @@ RULES = {
     "page": Rule(reports.page),
     "curves": Rule(reports.curves),
     "compare": Rule(reports.compare),
+    "audit": Rule(reports.audit),
 }

@@ -25,6 +25,7 @@ from showtell.io.files import digest, read_json, write_json
 from showtell.metrics.java import JavaError, java_version
 from showtell.planning.photo_reading import ways_of_reading
 from showtell.pretrained.locate import files_beside, locate, weights_files
+from showtell.vision.near_copies import joined_digests
 
 Digests = dict[str, str | None]  # of photos, by their images' names
 
@@ -80,7 +81,7 @@ def _scan(name: str, settings: str, downloaded: tuple[str, ...]) -> dict[str, An
     # Of the photos' content, the splits depend only on which are copies.
     if found.get("key") == key:
         digests = _own_photos(name, dataset, found["paths"])
-        if found["copies"] == copies(digests):
+        if found["copies"] == copies(_joined(name, dataset, found["paths"], digests)):
             return found | {"digests": digests}
     found, digests = _parse(name, dataset, downloaded)
     found["key"] = key
@@ -92,6 +93,10 @@ def _scan(name: str, settings: str, downloaded: tuple[str, ...]) -> dict[str, An
 def _own_photos(name: str, dataset: Dataset, paths: dict[str, str]) -> Digests:
     """Only those under `images:` are sure to be there whenever the splits are dealt."""
     return photo_digests(name, paths) if dataset.images else {}
+
+
+def _joined(name: str, dataset: Dataset, paths: dict[str, str], digests: Digests) -> Digests:
+    return joined_digests(paths, digests, name) if dataset.near_copies else digests
 
 
 def _state_of_files(name: str, dataset: Dataset, downloaded: tuple[str, ...]) -> list[Any]:
@@ -113,12 +118,13 @@ def _parse(
     captions = [caption for item in manifest.items for caption in item.captions]
     language = language_of(captions)
     digests = _own_photos(name, dataset, paths)
+    joined = _joined(name, dataset, paths, digests)
     found = {
         "language": language,
         "names": digest([[item.name, item.id] for item in manifest.items]),
         "places": digest(paths),
         "paths": paths,
-        "copies": copies(digests),
+        "copies": copies(joined),
         "items": len(manifest.items),
         "of_several": [item.name for item in manifest.items if BETWEEN in item.name][:1],
         "whole": manifest.whole,
@@ -126,7 +132,7 @@ def _parse(
         "trainable": all(manifest.sizes().values()),
         "captioned": any(item.captions for item in manifest.items),
     }
-    manifest.separate(dataset, digests)
+    manifest.separate(dataset, joined)
     written = manifest.as_json()
     written.pop("limited_from", None)  # a new image that is not chosen changes no result
     images = [list(image.values()) for image in written.pop("images")]

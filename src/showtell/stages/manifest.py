@@ -14,6 +14,7 @@ from showtell.io.download import contents
 from showtell.io.files import read_json, write_json
 from showtell.vision.inspection import inspect_photos
 from showtell.vision.levels import Window
+from showtell.vision.near_copies import joined_digests
 from showtell.vision.photos import stored_bits
 from showtell.vision.picture_keys import picture_key
 
@@ -23,7 +24,10 @@ log = logging.getLogger(__name__)
 def captions(dataset: str, settings: Dataset, downloads: list[Path], out: Path) -> None:
     manifest = build_manifest(dataset, settings, contents(downloads))
     manifest.check()
-    manifest.separate(settings, photo_digests(dataset, manifest.paths))
+    digests = photo_digests(dataset, manifest.paths)
+    if settings.near_copies:
+        digests = joined_digests(manifest.paths, digests, dataset)
+    manifest.separate(settings, digests)
     manifest.check(splits=True)
     if warnings := manifest.records.warnings:
         log.warning(listing("warning", warnings))

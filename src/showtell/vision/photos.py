@@ -64,7 +64,12 @@ def load_listed(listed: Sequence[str]) -> Image.Image:
     return load_photo(path, window_in([key]))
 
 
-def read_picture(photo: Photo, window: Window | None = None) -> Picture:
+def load_small(path: str, side: int, window: Window | None = None) -> Image.Image:
+    """Quicker for a large JPEG, which is decoded at a smaller size, but no less than `side`."""
+    return read_picture(path, window, side).image
+
+
+def read_picture(photo: Photo, window: Window | None = None, side: int | None = None) -> Picture:
     with _named_errors(photo):
         if isinstance(photo, np.ndarray):
             return _from_array(photo, window)
@@ -74,6 +79,9 @@ def read_picture(photo: Photo, window: Window | None = None) -> Picture:
             if _is_dicom(file, photo):
                 return _from_dicom(file, window)
             with _open_image(file) as image:
+                if side and image.format in ("JPEG", "MPO"):
+                    _check_pixels(*image.size)
+                    image.draft(None, (side, side))
                 picture = _from_image(image, window, file)
                 picture.has_more_pages = _has_more_pages(image, photo)
                 return picture

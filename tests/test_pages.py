@@ -1,18 +1,15 @@
 """The pages, in real browsers."""
 
 import csv
-import io
 import json
-import os
 import re
-import shutil
 from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
-from support import TINY, build, need, write_frcnn_weights
+from browsers import BROWSERS, Page, start_browser
+from support import TINY, build, write_frcnn_weights
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pages")]
 SCRIPT = "<script>document.title='ran'</script>"
@@ -80,71 +77,9 @@ def pages(built, tmp_path_factory):
     return folder / "reports"
 
 
-class Page:
-    def __init__(self, driver, folder):
-        self.driver, self.folder = driver, folder
-
-    def open(self, name, width=1200):
-        self.driver.get((self.folder / f"{name}.html").as_uri())
-        size, window = {"width": width, "height": 800}, self.driver.current_window_handle
-        self.driver.browsing_context.set_viewport(window, size)
-        assert self.js("return innerWidth") == width
-        return self
-
-    def js(self, script, *arguments):
-        return self.driver.execute_script(script, *arguments)
-
-    def all(self, selector):
-        script = (
-            "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
-        )
-        return self.js(script, selector)
-
-    def one(self, selector):
-        return self.all(selector)[0]
-
-    def texts(self, selector):
-        return self.js("return arguments[0].map(e => e.innerText)", self.all(selector))
-
-    @property
-    def text(self):
-        return self.texts("body")[0]
-
-    @property
-    def actions(self):
-        from selenium.webdriver import ActionChains
-
-        return ActionChains(self.driver, duration=0)
-
-    def is_uncovered(self, element):
-        """Whether both its ends show, without scrolling sideways."""
-        script = """const e = arguments[0], r = e.getBoundingClientRect(), y = r.top + r.height / 2;
-            const shows = x => e.contains(document.elementFromPoint(x, y));
-            return shows(r.left + 3) && shows(r.right - 3)"""
-        return self.js(script, element)
-
-    def focus(self, element):
-        self.js("arguments[0].scrollIntoView({block: 'center'}); arguments[0].focus()", element)
-
-    def pixels(self, selector):
-        shot = Image.open(io.BytesIO(self.one(selector).screenshot_as_png))
-        return np.asarray(shot.convert("L"), float)
-
-
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
+@pytest.fixture(scope="module", params=BROWSERS)
 def page(request, pages):
-    chromium = request.param == "chromium"
-    browser = shutil.which(request.param) or shutil.which(f"{request.param}-esr")
-    program = shutil.which("chromedriver" if chromium else "geckodriver")
-    need(browser and program, f"needs {request.param} and its driver")
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions() if chromium else webdriver.FirefoxOptions()
-    options.binary_location, options.enable_bidi = os.path.realpath(browser), True
-    for flag in ["--headless"] + ["--no-sandbox", "--disable-dev-shm-usage"] * chromium:
-        options.add_argument(flag)
-    service = (webdriver.ChromeService if chromium else webdriver.FirefoxService)(program)
-    with (webdriver.Chrome if chromium else webdriver.Firefox)(options, service) as driver:
+    with start_browser(request.param) as driver:
         yield Page(driver, pages)
 
 

@@ -80,6 +80,7 @@ def test_text_sidecars_are_what_check_reads_and_stay_until_overwritten(model, cl
 @pytest.mark.parametrize("kind", ["txt", "xmp"])
 def test_photos_that_would_share_a_sidecar_are_refused_and_the_others_written(model, cli, kind):
     shutil.copy("a.jpg", "a.png")
+    Path("b.v2.nef").touch()
     for photos in (["."], ["a.jpg", "b.v2.jpg"]):
         result = cli("caption", model, *photos, "--sidecar", kind, "--overwrite")
         assert result.code == 1

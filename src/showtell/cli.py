@@ -94,6 +94,16 @@ def parser() -> argparse.ArgumentParser:
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     add("--precision", default="float32", choices=get_args(Precision), help="of the search")
 
+    add = command("serve", "serve", "caption photos on a web page and over HTTP").add_argument
+    add("model", type=Path, metavar="MODEL", help="a model folder")
+    add("--host", default="127.0.0.1", help="any but loopback needs a token (default: %(default)s)")
+    add("--port", type=int, default=8000, help="0 takes a free one (default: %(default)s)")
+    add("--token", help="default: SHOWTELL_TOKEN, or beyond loopback a new one")
+    add("--sentence", action="store_true", help="write a capital and a full stop")
+    add("--network", action="append", default=[], metavar="FILE:CLASS", help="of your own; is run")
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add("--precision", default="float32", choices=get_args(Precision), help="of the search")
+
     add = command("score", "score", "score any system's captions").add_argument
     add("--references", type=Path, metavar="FILE", help=f"{WITHOUT_REFERENCES} can do without")
     add("--predictions", type=Path, required=True, metavar="FILE")

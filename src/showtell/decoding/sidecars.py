@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from showtell.datasets.names import is_photo
+from showtell.datasets.names import is_photo, is_unread
 from showtell.datasets.sidecars import files_beside
 from showtell.errors import ShowtellError, some
 from showtell.io.files import atomic, check_size
@@ -90,8 +90,9 @@ class _Folder:
             raise ShowtellError(f"{path}: this folder cannot be read ({error.strerror}).") from None
         # Many file systems ignore case, and a folder may be copied to one.
         self.photos = defaultdict[str, list[str]](list)
-        for name in sorted(filter(is_photo, self.names)):
-            self.photos[_stem(name).casefold()].append(name)
+        for name in sorted(self.names):
+            if is_photo(name) and not is_unread(name):  # a raw file is the same shot as its JPEG
+                self.photos[_stem(name).casefold()].append(name)
 
 
 def _stem(name: str) -> str:

@@ -35,6 +35,10 @@ def _share(value: float | None) -> str:
 
 
 def render(template: str, out: Path, **values: object) -> None:
+    write_bytes(out, filled(template, **values).encode())
+
+
+def filled(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -51,5 +55,4 @@ def render(template: str, out: Path, **values: object) -> None:
         "with_code": _with_code,
     }
     environment.tests["lower_is_better"] = lambda key: COLUMNS[key].lower_is_better
-    page = environment.get_template(template).render(values, now=datetime.now(UTC))
-    write_bytes(out, page.encode())
+    return environment.get_template(template).render(values, now=datetime.now(UTC))

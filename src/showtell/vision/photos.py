@@ -96,6 +96,17 @@ def stored_bits(path: Path) -> int:
             return deep.bits_of(image)
 
 
+def has_more_pixels(photo: IO[bytes], limit: int) -> bool:
+    """With no pixel decoded."""
+    with _named_errors(photo), _opened(photo) as file:
+        try:
+            is_scan = _is_dicom(file, photo)
+            width, height = (_open_scan(file) if is_scan else _open_image(file)).size
+        except Image.DecompressionBombError:
+            return True
+        return width * height > limit
+
+
 class _Refused(Exception):
     """Its text gives the cause and the remedy, but not the photo."""
 

@@ -1,0 +1,1 @@
+"""A model behind HTTP, for `showtell serve`. Needs the extra `serve`."""

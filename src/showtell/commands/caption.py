@@ -95,9 +95,9 @@ def caption(
             run.caption(*find(named))
         if STANDARD_INPUT in images:
             run.is_streaming = True
-            find = find_items_by_line if together else find_photos
+            find_by_line = find_items_by_line if together else find_photos
             for lines in paths_as_they_come():
-                run.caption(*find(lines))
+                run.caption(*find_by_line(lines))
     run.finish()
 
 

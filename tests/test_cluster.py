@@ -174,6 +174,7 @@ def test_the_demo_runs_through_slurm_and_survives_a_time_limit(slurm, backbone, 
     assert sorted(rule for rule, gpu in jobs if gpu) == [
         "decode",
         "extract_grid",
+        "model",
         "scst",
         "train",
         "train",

@@ -16,6 +16,7 @@ from support import TINY, build, random_images
 
 from showtell import Captioner, ShowtellError
 from showtell.decoding.consensus import RIDGE, RIVALS, Consensus, splices
+from showtell.model_folder.confidence import SIGNALS, Confidence
 from showtell.model_folder.neighbours import Neighbours
 
 
@@ -179,6 +180,10 @@ def test_siglips_own_cosine_reorders_the_best(folder, monkeypatch):
         != orders[1]
         == [*(orders[0][i] for i in (-fits).argsort(stable=True)), orders[0][4]]
     )
+    signals = dict(
+        zip(SIGNALS, Confidence.read(Path("models/scenes_best")).odds.means, strict=True)
+    )
+    assert -1 < signals["text_tower"] < 1  # it is NaN without a tower
     folder.set(
         datasets={"scenes": {"language": "de"}}, models={"plain": best | {"decode": {"rerank": 0}}}
     )

@@ -145,14 +145,17 @@ job = JobsOf(pipeline, "model")
 
 
 rule model:
-    """Publish the weights with their vocabulary and settings."""
+    """Publish the weights with their vocabulary and settings, and fit their confidence."""
     input:
         trained=job.output_of("train", "scst"),
         members=job.output_of("model"),  # of an ensemble
         given_model=job.files_in("weights"),
         neighbours=job.output_of("neighbours"),
         detector=job.output_of("weights"),  # for constraints, or for a given model's photos
-        passed=job.output_of("same_words", "same_features"),
+        captions=job.output_of("captions"),  # for the confidence, as the next two are
+        features=job.output_of("store"),
+        network=job.files_in("network.source"),
+        passed=job.output_of("same_words", "same_features", "check_network"),
         stale=job.what_changed,
     output:
         folder=update(directory("models/{dataset}_{model}")),
@@ -160,11 +163,11 @@ rule model:
         **job.wildcard_constraints,
     log:
         "logs/{dataset}/model/{model}.log",
-    threads: job.one_thread
+    threads: job.many_threads
     resources:
-        mem_mb=job.megabytes(1000),
-    localrule: True
-    retries: 0
+        mem_mb=job.megabytes(4000, per_1000_images=10),
+        runtime=job.minutes(30),
+        gpu=job.gpus,
     conda:
         "../../envs/showtell.yaml"
     params:

@@ -23,6 +23,7 @@ from showtell.figures.collage import collage
 from showtell.io.files import digest, file_digest
 from showtell.io.progress import Progress
 from showtell.io.streams import paths_as_they_come
+from showtell.model_folder.confidence import CONFIDENCE
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.neighbours import FILES
 from showtell.vision.photos import load_photo
@@ -220,6 +221,8 @@ def _how(
     if (others := replace(options, beam=None, attention=False)) != Options():
         asked.append(astuple(others))
     asked += [code_key(split_source(source)[0]) for source in network]
+    if folder.confidence:
+        asked.append(folder.digest_of(CONFIDENCE))
     if folder.card.window:
         asked.append(folder.card.window)
     settings = folder.card.settings.decode

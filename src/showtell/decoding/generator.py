@@ -13,11 +13,14 @@ from torch.nn.utils.rnn import pad_sequence
 from showtell.datasets.words import EOS, PAD, UNK, Vocabulary, join
 from showtell.decoding.consensus import NO_RERANKING, TEMPERATURE, Consensus, Words
 from showtell.decoding.options import Options
+from showtell.decoding.signals import Signals
 from showtell.errors import ShowtellError
 from showtell.figures.attention import Style
 from showtell.hardware.kernels import for_inference
 from showtell.hardware.memory import Halving
 from showtell.metrics.tokens import as_scored
+from showtell.model_folder.confidence import ExpectedWords
+from showtell.model_folder.familiarity import Familiarity
 from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.neighbours import FILES, Neighbours, embeddings
 from showtell.model_folder.weights import load_net
@@ -58,7 +61,7 @@ class Caption:
     alternatives: list["Caption"] = field(default_factory=list, repr=False, compare=False)
     """The `top` best or drawn captions, this one first."""
     confidence: float | None = None
-    """The chance, from 0 to 1, that it is a good caption. None if the model has no such fit."""
+    """The chance, from 0 to 1, that its CIDEr is at least 0.5. None if the model cannot tell."""
     unfamiliar: bool | None = None
     """Whether the photo is unlike those that the model learnt from. None if it cannot tell."""
     places: np.ndarray | None = None
@@ -139,10 +142,16 @@ class CaptionGenerator:
             for group, rows, phrases in zip(found, arrays[0], wanted, strict=True):
                 read = sum(row_counts(rows, self.nets[0].rows))
                 written = [self._caption(each, read, phrases, needed) for each in group]
+                if fit := self.folder.confidence:
+                    written = self.signals(fit.photos, fit.words).judged(rows, written, fit.odds)
                 captions.append(replace(written[0], alternatives=written))
             return captions
 
         return self._in_batches(search, features, beams)
+
+    def signals(self, photos: Familiarity, words: ExpectedWords) -> Signals:
+        summary = self.members[0].card.extractor.has_summary
+        return Signals(photos, words, self.folder.vocabulary, self.as_scored, summary, self.tower)
 
     def width(self, options: Options) -> int:
         """How many beams or samples an image has."""

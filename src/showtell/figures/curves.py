@@ -1,4 +1,4 @@
-"""Training curves: small pictures for a page, and one PDF for a paper."""
+"""Curves of training and of confidence: small pictures for a page, and one PDF for a paper."""
 
 from typing import Any
 
@@ -56,12 +56,20 @@ def _draw(axes: Any, key: str, history: History, select_by: str, ink: str) -> No
             kept["x"], scale * kept[key], "o", ms=11, mfc="none", color=ink, label="kept weights"
         )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.legend(frameon=False, labelcolor=ink, fontsize=9)
+    _frame(axes, "epoch", ink)
+
+
+def _frame(axes: Any, x_label: str, ink: str) -> None:
     axes.margins(0.08)
-    axes.set_xlabel("epoch", color=ink)
+    axes.set_xlabel(x_label, color=ink)
     axes.tick_params(colors=ink)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[:].set_color(ink)
-    axes.legend(frameon=False, labelcolor=ink, fontsize=9)
+
+
+def _for_a_page(figure: Any) -> str:
+    return data_url("image/svg+xml", as_bytes(figure, "svg", transparent=True))
 
 
 def _recorded(history: History) -> list[str]:
@@ -76,9 +84,20 @@ def curves(history: History, select_by: str) -> list[tuple[str, str]]:
     for key in _recorded(history):
         figure = Figure(_SIZE, layout="constrained")
         _draw(figure.add_subplot(), key, history, select_by, _GREY)
-        svg = as_bytes(figure, "svg", transparent=True)
-        pictures.append((_PANELS[key], data_url("image/svg+xml", svg)))
+        pictures.append((_PANELS[key], _for_a_page(figure)))
     return pictures
+
+
+def kept_curve(kept: list[dict[str, float]], key: str) -> str:
+    """A picture of a metric on the most confident captions, against their share."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(_SIZE, layout="constrained")
+    axes = figure.add_subplot()
+    shares = [100 * point["share"] for point in kept]
+    axes.plot(shares, [SCALE * point[key] for point in kept], **_STYLES["xe"])
+    _frame(axes, "% kept, the most confident first", _GREY)
+    return _for_a_page(figure)
 
 
 def curves_pdf(history: History, select_by: str) -> bytes:

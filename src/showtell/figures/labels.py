@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from showtell.config.metrics import COLUMNS
 
 SCALE = 100  # as papers print them; reports keep pycocoevalcap's fractions
+_NO_METRICS = {"log_prob": "log-probability", "confidence": "confidence"}
 
 
 def label(key: str) -> str:
-    return "log-probability" if key == "log_prob" else COLUMNS[key].label
+    return _NO_METRICS.get(key) or COLUMNS[key].label
 
 
 def scaled(value: float | None) -> str:

@@ -29,6 +29,7 @@ from showtell.io.files import (
     write_json,
 )
 from showtell.io.formats import MODEL
+from showtell.model_folder.confidence import CONFIDENCE, Confidence
 from showtell.model_folder.neighbours import FILES
 from showtell.model_folder.trained_on import TRAINED_ON, UNKNOWN, TrainedOn
 from showtell.pretrained.locate import locate_pinned, weights_digest
@@ -112,6 +113,7 @@ class ModelFolder:
     vocabulary: Vocabulary
     history: list[dict[str, Any]]  # one entry an epoch
     classes: Sequence[type] = ()  # of users' networks, given by the user
+    confidence: Confidence | None = None
 
     @classmethod
     def open(
@@ -135,7 +137,16 @@ class ModelFolder:
         _check(path, WORDS, digest(words))
         if not (isinstance(words, list) and Vocabulary(map(str, words)).words == words):
             raise ShowtellError(f"{path / WORDS}: damaged. Restore it from a copy.")
-        return cls(path, card, Vocabulary(words), read_json(path / "history.json"), classes)
+        folder = cls(path, card, Vocabulary(words), read_json(path / "history.json"), classes)
+        if folder._has(CONFIDENCE):
+            folder.confidence = Confidence.read(folder.checked(CONFIDENCE))
+        return folder
+
+    def _has(self, name: str) -> bool:
+        """Whether it has a file that not all folders have, or was saved with it."""
+        digests = self.path / DIGESTS
+        saved = read_json(digests) if digests.exists() else {}
+        return (self.path / name).exists() or (isinstance(saved, dict) and name in saved)
 
     def digest_of(self, name: str) -> str:
         """A file's digest. Refuses the file if it is not the one that was saved."""
@@ -194,6 +205,9 @@ class ModelFolder:
                 for name in FILES:
                     digests[name] = file_digest(neighbours / name)
                     publish(neighbours / name, draft / name)
+            if self.confidence:
+                self.confidence.write(draft)
+                digests[CONFIDENCE] = file_digest(draft / CONFIDENCE)
             if self.trained_on != UNKNOWN:
                 self.trained_on.write(draft)
                 digests[TRAINED_ON] = file_digest(draft / TRAINED_ON)

@@ -251,7 +251,24 @@ def model_folder(catalog: Catalog, dataset: str, model: str) -> Job:
     else:
         last_stage = scst if settings.scst.epochs else train
         job.inputs["parts"] = [last_stage(catalog, dataset, model)]
+    _fit_confidence(catalog, job, dataset, model)
     return job
+
+
+def _fit_confidence(catalog: Catalog, job: Job, dataset: str, model: str) -> None:
+    """Let a model's last job read what it was trained on. Given weights do not tell what that was.
+
+    All of it leads to the training already, so it is no part of this job's own key.
+    """
+    networks = [catalog.model(name, dataset) for name in members(catalog, dataset, model)]
+    if any(network.weights for network in networks):
+        return
+    captions = data.captions(catalog, dataset)
+    stores = [features.store(catalog, dataset, str(network.extractor)) for network in networks]
+    job.after += [captions, *stores]
+    job.options |= {"captions": captions.out, "stores": [store.out for store in stores]}
+    for network in networks:
+        run_users_network(job, network)
 
 
 def _detector(catalog: Catalog, settings: Model) -> Job | None:

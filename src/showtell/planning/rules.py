@@ -41,7 +41,7 @@ RULES = {
     "train": Rule(None, gpu=True),
     "scst": Rule(None, gpu=True),
     "neighbours": Rule(None),
-    "model": Rule(models.model_folder),
+    "model": Rule(models.model_folder, gpu=True),
     "checkpoint": Rule(None, network=True),
     "generate": Rule(captioning.generate, gpu=True),
     "outside": Rule(captioning.outside),

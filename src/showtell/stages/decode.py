@@ -63,7 +63,7 @@ def run(
         )
     warnings += folder.card.other_window(stores)
     pairs = zip(folder.networks(), cycle(stores))
-    keys = ("log_prob", "words", "ended", "unmet")
+    keys = ("log_prob", "words", "ended", "unmet", "confidence", "unfamiliar")
     images.write(
         [{"caption": c.text} | {key: getattr(c, key) for key in keys} for c in written],
         out,

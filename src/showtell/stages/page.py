@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from showtell.config.metrics import COLUMNS
 from showtell.decoding.results import scored_places
 from showtell.errors import ShowtellError
 from showtell.figures.attention import points_somewhere
-from showtell.figures.curves import STAGES, curves, curves_pdf, kept_epoch
+from showtell.figures.curves import STAGES, curves, curves_pdf, kept_curve, kept_epoch
 from showtell.figures.gallery import MOST_WORDS, choose, photo_paths, shown_item, words_with_shades
 from showtell.figures.html import picture, render
 from showtell.io.files import read_json, write_bytes
+from showtell.metrics.reliability import GOOD
 from showtell.model_folder.folder import ModelFolder
 from showtell.nets.papers import paper_row
 
@@ -60,6 +62,8 @@ def run(
             ),
             "score": scores[place].get(ranked_by),
             "log_prob": row["log_prob"],
+            "confidence": row.get("confidence"),
+            "unfamiliar": row.get("unfamiliar"),
             "references": references[name],
         }
 
@@ -67,8 +71,9 @@ def run(
     if ranked_by:
         sign = -1 if COLUMNS[ranked_by].lower_is_better else 1
         merits[ranked_by] = [sign * image[ranked_by] for image in scores]
-    if scores[0]["log_prob"] is not None:
-        merits["log_prob"] = [image["log_prob"] for image in scores]
+    for key in ("confidence", "log_prob"):
+        if scores[0].get(key) is not None:
+            merits[key] = [image[key] for image in scores]
     groups = choose(merits, len(scores))
     shown = {place for by_key in groups.values() for group in by_key.values() for place in group}
     folder = ModelFolder.open(trained) if trained else None
@@ -86,6 +91,8 @@ def run(
         curves=curves(history, select_by),
         kept=kept_epoch(history, select_by),
         stages=STAGES,
+        kept_curves=_kept_curves(summary, ranked_by),
+        good=GOOD,
         no_attention=no_attention,
         most_words=MOST_WORDS,
         has_gates="gates 0" in arrays,
@@ -96,6 +103,14 @@ def run(
         ranked_by=ranked_by,
         provenance=json.dumps(summary["provenance"], indent=1, ensure_ascii=False),
     )
+
+
+def _kept_curves(summary: dict[str, Any], ranked_by: str | None) -> dict[str, str]:
+    """For the main score, and for invented objects if they were counted."""
+    if not summary.get("confidence"):
+        return {}
+    kept = summary["confidence"]["kept"]
+    return {key: kept_curve(kept, key) for key in (ranked_by, "CHAIRs") if key and key in kept[0]}
 
 
 def _ranked_by(metrics: dict[str, float | None]) -> str | None:

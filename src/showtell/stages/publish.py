@@ -1,18 +1,27 @@
-"""The final model folder. It is only linked together, so a new beam trains nothing."""
+"""The final model folder. It is linked together and calibrated, so a new beam trains nothing."""
 
+import logging
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from showtell.config.layers import merge
 from showtell.config.model import Decode, Model
+from showtell.config.network_file import load_class
 from showtell.errors import ShowtellError
+from showtell.hardware.devices import claim_device
 from showtell.io.files import read_json
+from showtell.model_folder.confidence import Confidence
 from showtell.model_folder.folder import Card, ModelFolder, check_same_words
 from showtell.model_folder.neighbours import CAPTIONS, FILES
 from showtell.model_folder.trained_on import TrainedOn
+from showtell.training.calibration import fit_confidence
 from showtell.vision.identity import ExtractorId
 from showtell.vision.levels import Window
+from showtell.vision.store import Store
+
+log = logging.getLogger(__name__)
 
 
 def run(
@@ -26,10 +35,15 @@ def run(
     stand_in: Path | None = None,
     labelled_by: Sequence[str] = (),
     window: Window | None = None,
+    captions: Path | None = None,
+    stores: Sequence[Path] = (),
+    networks: Sequence[str] = (),
+    device: str = "cpu",
 ) -> None:
     """A `given` model keeps its own settings of the search, except those that `decode` states.
 
     If it was trained on imported features, it takes the extractor `stand_in` for photos.
+    Any other model's confidence is fitted on the `captions` and each network's store.
     """
     folders = [ModelFolder.open(path) for path in ([given] if given else parts)]
     folder = folders[0]
@@ -66,4 +80,27 @@ def run(
     final.trained_on = TrainedOn.read(neighbours) if neighbours else TrainedOn()
     for part in folders:
         final.trained_on = final.trained_on.plus(part.trained_on)
+    if given:
+        final.confidence = folder.confidence
+        if final.confidence and card.settings.decode != folder.card.settings.decode:
+            log.warning("warning: the confidence of %s was fitted under its own `decode:`", given)
+    for member in members:
+        member.confidence = None  # it was fitted to the member's own captions
+    if captions:
+        # Only a whole folder can caption. It is made of links, so it costs nothing.
+        out.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(".draft", f".{out.name}.", out.parent) as scratch:
+            final.save(trial := Path(scratch, out.name), members=members, neighbours=neighbours)
+            whole = ModelFolder.open(trial, [*map(load_class, networks)])
+            final.confidence = _fitted(whole, captions, stores, device, out)
     final.save(out, members=members, neighbours=neighbours)
+
+
+def _fitted(
+    folder: ModelFolder, captions: Path, stores: Sequence[Path], device: str, out: Path
+) -> Confidence | None:
+    with claim_device(device) as claimed:
+        try:
+            return fit_confidence(folder, captions, [*map(Store, stores)], claimed)
+        except ShowtellError as error:
+            raise ShowtellError(str(error).replace(str(folder.path), str(out))) from None

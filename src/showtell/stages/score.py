@@ -15,7 +15,8 @@ from showtell.decoding.results import scored_places
 from showtell.errors import ShowtellError, counted, refuse, some
 from showtell.io.files import read_json, write_arrays, write_json
 from showtell.metrics.measurement import Evidence
-from showtell.metrics.scores import score
+from showtell.metrics.reliability import reliability
+from showtell.metrics.scores import score, statistics
 from showtell.metrics.tokens import plain_tokens
 from showtell.metrics.unseen import note_unseen
 from showtell.model_folder.folder import ModelFolder
@@ -104,6 +105,10 @@ def run(
         "groups": [checked.get("groups", {}).get(name) or "" for name in names],
     }
     report |= scores.by_part(**labels)
+    has_confidence = written[0].get("confidence") is not None
+    report["confidence"] = (
+        reliability(written, statistics(scores.counts)) if has_confidence else None
+    )
     note_unseen(report, scores, [item["id"] for item in items], [*map(read_json, unseen)])
 
     for warning in report["warnings"]:
@@ -111,7 +116,7 @@ def run(
     if per_image:
         rows = scores.per_image([item["id"] for item in items])
         for row, caption in zip(rows, written, strict=True):
-            row["log_prob"] = caption["log_prob"]
+            row |= {key: caption.get(key) for key in ("log_prob", "confidence", "unfamiliar")}
         write_json(per_image, rows, indent=0)
     write_arrays(counts, scores.counts | labels)
     write_json(out, report, indent=1)

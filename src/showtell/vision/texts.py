@@ -13,6 +13,8 @@ from showtell.pretrained.hub import has_tokenizer
 from showtell.pretrained.load import from_transformers
 from showtell.vision.identity import ExtractorId
 
+MOST_REMEMBERED = 1000  # texts
+
 
 def knows_only_english(tokenizer: Any) -> bool:
     """By its vocabulary, of which a multilingual model spends much on letters outside ASCII."""
@@ -47,13 +49,21 @@ class TextTower:
         self.tower = for_inference(from_transformers("SiglipTextModel", folder), device, precision)
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self.device = device
+        self._known: dict[str, torch.Tensor] = {}
 
     def reads(self, language: str) -> bool:
         return language == "en" or not knows_only_english(self.tokenizer)
 
-    @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> torch.Tensor:
-        """[N, D], of length 1."""
+        """[N, D], of length 1. A caption's confidence asks again for one that was re-ranked."""
+        if len(self._known) > MOST_REMEMBERED:
+            self._known.clear()
+        if new := [text for text in texts if text not in self._known]:
+            self._known.update(zip(new, self._embed(new), strict=True))
+        return torch.stack([self._known[text] for text in texts])
+
+    @torch.inference_mode()
+    def _embed(self, texts: Sequence[str]) -> torch.Tensor:
         # It was trained on padded texts, and pools the last position.
         length = self.tower.config.max_position_embeddings
         ids = self.tokenizer(list(texts), padding="max_length", max_length=length, truncation=True)

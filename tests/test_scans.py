@@ -9,8 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from pydicom import dcmread
 from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.uid import ExplicitVRLittleEndian, SecondaryCaptureImageStorage
+from pydicom.uid import (
+    DeflatedExplicitVRLittleEndian,
+    ExplicitVRLittleEndian,
+    SecondaryCaptureImageStorage,
+)
 from support import build
 
 from showtell import Captioner, ShowtellError
@@ -90,6 +95,17 @@ def test_dicom_has_its_scale_window_and_polarity():
     np.testing.assert_array_equal(grey("negative.dcm"), 255 - RAMP)
     assert np.abs(grey("ct.dcm") - np.minimum(2 * RAMP, 255)).max() <= 1
     np.testing.assert_array_equal(grey("ct.dcm", (-1000, 1040)), RAMP)
+
+
+def test_a_deflated_scan_is_read_unless_it_unpacks_past_the_limit(monkeypatch):
+    write_dicom("plain.dcm", np.tile(np.arange(0, 4096, 16), (256, 1)))
+    data = dcmread("plain.dcm")
+    data.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
+    data.save_as("deflated.dcm")
+    assert load_photo("deflated.dcm").tobytes() == load_photo("plain.dcm").tobytes()
+    monkeypatch.setattr("showtell.vision.dicom.MAX_INFLATED_BYTES", 100_000)
+    with pytest.raises(ShowtellError, match="unpacked, it is past the limit"):
+        load_photo("deflated.dcm")
 
 
 def write_mixed_folder():

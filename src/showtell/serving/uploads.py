@@ -47,6 +47,7 @@ class Intake:
         self._limits = limits
         self._requests = 0
         self._bytes = 0
+        self._checking = asyncio.Lock()  # even a photo's header can take much memory
 
     @contextmanager
     def place(self, request: Request) -> Iterator[None]:
@@ -87,7 +88,8 @@ class Intake:
             await form.close()
         if not uploads:
             raise HTTPException(400, f"there is no photo in this request. {HOW}")
-        await run_in_threadpool(self._check, uploads)
+        async with self._checking:
+            await run_in_threadpool(self._check, uploads)
         return uploads
 
     async def _body(self, request: Request) -> AsyncGenerator[bytes, None]:

@@ -1,22 +1,40 @@
 """The first frame of a DICOM file, as a viewer shows it. Needs the extra `dicom`."""
 
+import zlib
 from typing import IO
 
 import numpy as np
 import pydicom
 from pydicom import pixels
 from pydicom.dataset import Dataset
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.filereader import read_dataset, read_preamble
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from showtell.vision.levels import Window, extremes, to_levels
 
 FAR = 1e12  # beyond any window
+MAX_INFLATED_BYTES = 256 << 20
+
+
+def _check_inflated_size(file: IO[bytes]) -> None:
+    """pydicom unpacks a deflated file whole, to a thousand times its size, to read one tag."""
+    read_preamble(file, force=True)  # type: ignore[arg-type]
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)  # type: ignore[arg-type]
+    if meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian:
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        size = 0
+        while not inflater.eof and (piece := file.read(1 << 14)):
+            size += len(inflater.decompress(piece))
+            if size > MAX_INFLATED_BYTES:
+                raise ValueError(f"unpacked, it is past the limit of {MAX_INFLATED_BYTES >> 20} MB")
+    file.seek(0)
 
 
 class Scan:
     """Its pixels are decoded only by `levels`."""
 
     def __init__(self, file: IO[bytes]) -> None:
+        _check_inflated_size(file)
         self.data = pydicom.dcmread(file, force=True)  # old files have no preamble
         has_pixels = any(f"{kind}PixelData" in self.data for kind in ("", "Float", "DoubleFloat"))
         if not (has_pixels and "Columns" in self.data):

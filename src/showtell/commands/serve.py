@@ -46,6 +46,9 @@ def serve(
         from showtell.serving.uploads import Limits
 
         app = make_app(Answerer(captioner, sentence), access, Limits())
+        if folder.card.photos > 1:
+            told = "warning: %s was trained on items of several photos, but is served one at a time"
+            log.warning(told, model)
         if not access.hosts:
             log.warning("warning: photos and the token cross the network unencrypted")
         log.info("serving %s until Ctrl-C, at", model)

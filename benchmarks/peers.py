@@ -139,10 +139,10 @@ def openvino(name: str, count: int, device: torch.device, precision: str) -> Wor
 
 
 def onnxruntime(name: str, count: int, device: torch.device, precision: str) -> Work:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
     import onnxscript  # noqa: F401  (torch's exporter needs it)
 
-    onnxruntime.disable_telemetry_events()
     weights = weights_of(name)
     file = Path(SCRATCH.name, "model.onnx")
     torch.onnx.export(_exported(weights), f=file, verbose=False)

@@ -16,11 +16,13 @@ import numpy as np
 import pytest
 import safetensors.torch
 from PIL import Image
-from support import ROOT, TINY, Workspace, build, need, save_model
+from support import ROOT, TINY, Workspace, build, need, save_model, write_frcnn_weights
 
 from showtell import Captioner
+from showtell.config.data import Extractor
 from showtell.export import checks
 from showtell.io.files import file_digest, read_json, write_json
+from showtell.vision.identity import identify
 from showtell.vision.store import Store
 
 MODEL = "models/scenes_tiny"
@@ -170,6 +172,33 @@ def test_an_own_network_and_an_ensemble_travel(clinic, cli, tmp_path):
     assert found.lines() == expected.lines() != []
 
 
+@pytest.mark.slow
+def test_a_detector_and_word_vectors_travel(clinic, cli):
+    (private := Path(FOLDER).absolute()).mkdir()
+    write_frcnn_weights(private / "tuned.pth")
+    (private / "words.txt").write_text("zebra 1 0 0\n")
+    regions = {"short_side": 32, "proposals": 5}
+    settings = Extractor(detector="frcnn", weights=str(private / "tuned.pth"), regions=regions)
+    vectors = {"vector_width": 3, "vectors_source": str(private / "words.txt")}
+    save_model(private / "model", extractor=identify("mine", settings), features=1024, **vectors)
+    photo = clinic / "source/images" / NAME
+    expected = Captioner.load(private / "model").caption(photo, must_say=["zebra"])
+    assert cli("export", private / "model", "--out", "made", "--photos", photo).code == 0
+    shutil.rmtree(private)
+    assert Captioner.load("made").caption(photo, must_say=["zebra"]) == expected
+    os.truncate("made/parts/0.safetensors", 10**6)  # only tensors follow, which are slow to search
+    assert secrets_in(Path("made"), clinic) == set()
+
+
+@pytest.mark.slow
+def test_a_folder_can_be_fine_tuned_with_its_own_backbone(clinic, cli):
+    assert cli("export", clinic / MODEL, "--out", "made").code == 0
+    folder = Workspace(Path.cwd())
+    folder.describe_scenes("made/parts/0", 10)
+    folder.set(models={"tuned": {"base": "tiny", "init_from": "made", "train": {"epochs": 1}}})
+    assert "train" in build("model", model="tuned")
+
+
 @pytest.mark.parametrize(
     ("card", "reason"),
     [
@@ -253,7 +282,10 @@ def test_onnx_captions_in_a_bare_environment(clinic, cli, bare_python, tmp_path,
 
     Path("empty.jpg").touch()
     command = [*bare_python, "made/caption.py", "empty.jpg", *photos, "lost.jpg"]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8")
+    (home := tmp_path / "home").mkdir()
+    environment = {"PATH": os.environ["PATH"], "HOME": str(home)}
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
+    assert os.listdir(home) == []  # where onnxruntime's telemetry would keep its events
     assert done.stdout == "".join(f"{p}\t{c.text}\n" for p, c in zip(photos, expected, strict=True))
     assert done.returncode == 1
     assert [line.split(": ")[1] for line in done.stderr.splitlines()] == ["empty.jpg", "lost.jpg"]

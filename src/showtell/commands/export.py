@@ -68,7 +68,7 @@ def _can_be_checked(model: ModelFolder) -> bool:
     cards = [network.card for network in model.networks()]
     if not model.classes and any(card.settings.source for card in cards):
         cause = "that runs your network's file. Allow it with --network FILE:CLASS"
-    elif not all(card.extractor.sha256 for card in cards):
+    elif not all(extractor.sha256 for extractor in model.photo_extractors()):
         cause = "the model reads imported features"
     else:
         return True

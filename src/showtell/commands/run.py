@@ -86,15 +86,11 @@ def _is_target(model: str) -> bool:
 
 def _fetch_pretrained(model: ModelFolder) -> None:
     """The very weights that it was made with."""
-    from showtell.vision.extractors import for_photos
-
-    networks = model.networks()
-    extractors = [for_photos(each.card.extractor, each.card.features) for each in networks]
-    for extractor in [*extractors, model.card.detector]:
+    for extractor in model.photo_extractors():
         if extractor.sha256:
             extractor.locate(model.path)
             extractor.class_names(model.path)
-    for network in networks:
+    for network in model.networks():
         if network.card.vectors_source:
             network.word_vectors()
     print(f"{model.path}: all that it needs is on this machine")

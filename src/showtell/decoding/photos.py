@@ -19,7 +19,7 @@ from showtell.errors import ShowtellError, some
 from showtell.io.streams import batched, prefetched
 from showtell.model_folder.folder import ModelFolder
 from showtell.search.phrases import RequiredPhrases, detected_phrases
-from showtell.vision.extractors import for_photos, open_extractor
+from showtell.vision.extractors import open_extractor
 from showtell.vision.grids import Grid
 from showtell.vision.identity import ExtractorId
 from showtell.vision.photos import Photo, photo_name, read_picture
@@ -52,12 +52,7 @@ class PhotoCaptioner:
 
     @cached_property
     def _identities(self) -> list[ExtractorId]:
-        """Each member's extractor, and last the detector of the model's constraints, if any."""
-        cards = [member.card for member in self.generator.members]
-        identities = [for_photos(card.extractor, card.features) for card in cards]
-        if self.folder.card.detector.name:
-            identities.append(self.folder.card.detector)
-        return identities
+        return self.folder.photo_extractors()
 
     @cached_property
     def _extractors(self) -> dict[str, Grid | Detector]:

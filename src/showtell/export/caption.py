@@ -5,19 +5,22 @@ python caption.py PHOTO...
 
 import argparse
 import json
+import os
 import re
 import sys
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-import onnxruntime
 from PIL import Image, UnidentifiedImageError
 
 HERE = Path(__file__).absolute().parent
 sys.path.append(str(HERE))
 if __name__ == "__main__":
     sys.dont_write_bytecode = True  # which would leave this machine's paths in the folder
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # else it reports to Microsoft
+
+import onnxruntime  # noqa: E402
 
 from showtell.vision.pictures import FORMATS, MAX_PIXELS, as_shown, square  # noqa: E402
 

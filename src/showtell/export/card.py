@@ -29,7 +29,7 @@ NETWORKS = {
 def write_card(model: ModelFolder, scores: Scores | None, out: Path, **facts: Any) -> None:
     """`facts` say what kind of export it is; see card.md."""
     cards = [network.card for network in model.networks()]
-    identities = [*(card.extractor for card in cards), model.card.detector]
+    identities = model.photo_extractors()
     distinct = {identity.key: identity for identity in identities if identity.sha256}
     extractors = [_described(identity, model.path) for identity in distinct.values()]
     kinds = [card.settings.network.kind for card in cards if card.settings.network]

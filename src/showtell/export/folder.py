@@ -1,5 +1,7 @@
 """A model folder that carries all that it needs, and nothing private unless that is allowed."""
 
+import os
+import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,6 +20,8 @@ from showtell.nets.own import file_of
 from showtell.pretrained.load import read_weights
 from showtell.vision.extractors import for_photos
 
+# The first two parts of a path, but not of a URL, a `#!` line or a device.
+_ABSOLUTE = re.compile(r"(?<![\w.:/!])/(?!dev/)\w[\w.-]*/[\w.-]+")
 PLAIN_BEAM = (
     "Export a model with a plain beam: `m2-fast`, or this one with "
     "`decode: {consensus: 0, rerank: 0}` in its settings, which trains nothing."
@@ -46,10 +50,9 @@ def _paths_in(model: ModelFolder) -> Iterator[str]:
     for key, value in network.options.items():
         if any(map(looks_like_a_path, _leaves(value))):
             yield f"network.options.{key}"
-    folders = [f"{folder}/".encode() for folder in (Path.home(), Path.cwd()) if folder.name]
     for file in code_files(_network_file(model, network.source)):
-        for number, line in enumerate(file.read_bytes().splitlines(), 1):
-            if any(folder in line for folder in folders):
+        for number, line in enumerate(file.read_text("utf-8", "replace").splitlines(), 1):
+            if any(map(os.path.exists, _ABSOLUTE.findall(line))):
                 yield f"{file}, line {number}"
 
 

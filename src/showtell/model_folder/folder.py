@@ -213,6 +213,14 @@ class ModelFolder:
                 digests[TRAINED_ON] = file_digest(draft / TRAINED_ON)
             write_json(draft / DIGESTS, digests, indent=1)
 
+    def photo_extractors(self) -> list[ExtractorId]:
+        """What a photo goes through: each network's extractor, and last any detector of words."""
+        from showtell.vision.extractors import for_photos  # here, since it loads torch
+
+        cards = [network.card for network in self.networks()]
+        extractors = [for_photos(card.extractor, card.features) for card in cards]
+        return [*extractors, self.card.detector] if self.card.detector.name else extractors
+
     def word_vectors(self) -> Path:
         source = str(self.card.vectors_source)
         sha256 = self.card.vectors_sha256

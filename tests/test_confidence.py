@@ -15,7 +15,7 @@ from showtell import Captioner, ShowtellError
 from showtell.metrics.reliability import calibration_error, reliability, spearman
 from showtell.metrics.statistic import Statistic, mean_counts, mean_of
 from showtell.model_folder.confidence import CONFIDENCE, SIGNALS, ExpectedWords, Odds
-from showtell.model_folder.familiarity import Familiarity
+from showtell.model_folder.familiarity import Familiarity, descriptions
 from showtell.vision.store import Store
 
 pytestmark = pytest.mark.usefixtures("no_java")
@@ -43,23 +43,33 @@ def photos(count, seed, width=8):
     return np.random.default_rng(seed).normal(size=(count, width)) @ mixing.T
 
 
-def test_unfamiliar_is_the_far_end_of_the_mahalanobis_distance():
-    training = photos(500, 1)
-    fitted = Familiarity.fit(training, photos(1000, 2)[:, None])
-    new = photos(2000, 3)
+def described(*rows):
+    """An item whose photos each have one of these rows."""
+    return descriptions([row[None] for row in rows], has_summary=False)
+
+
+def mahalanobis(training, new):
     centred = new - training.mean(0)
-    exact = (centred @ np.linalg.inv(np.cov(training.T, bias=True)) * centred).sum(1)
-    assert [fitted.distance(photo[None]) for photo in new[:9]] == pytest.approx(exact[:9], 0.05)
+    return (centred @ np.linalg.inv(np.cov(training.T, bias=True)) * centred).sum(1)
+
+
+def test_unfamiliar_is_the_far_end_of_the_mahalanobis_distances():
+    training = photos(500, 1)
+    fitted = Familiarity.fit(described(*training), [*map(described, photos(1000, 2))])
+    new = photos(2000, 3)
+    units = [rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (training, new)]
+    exact = np.log((1 + mahalanobis(training, new)) * (1 + mahalanobis(*units)))
+    assert [fitted.distance(described(row)) for row in new[:9]] == pytest.approx(exact[:9], 0.01)
     assert 0.01 < np.mean(exact > fitted.limit) < 0.04
-    strange = np.full(8, 0.3)  # nearer to the mean than most are
-    assert fitted.distance(np.stack([new[0], strange])) > fitted.limit > exact[0]
+    for strange in (np.full(8, 0.3), 20 * new[0]):  # near the mean; and in a usual direction
+        assert fitted.distance(described(new[0], strange)) > fitted.limit > exact[0]
 
 
 def test_a_few_training_photos_cannot_be_rebuilt():
-    training = np.random.default_rng(0).normal(size=(24, 100))
-    fitted = Familiarity.fit(training, training[:1, None])
-    rebuilt = fitted.mean + fitted.coordinates(training) @ fitted.axes.T
-    assert np.mean((rebuilt - training) ** 2) > 0.6
+    training = described(*np.random.default_rng(0).normal(size=(24, 100)))
+    fitted = Familiarity.fit(training, [training])
+    rebuilt = fitted.means + (training - fitted.means) @ fitted.axes @ fitted.axes.mT
+    assert (np.square(rebuilt - training).sum((1, 2)) > 0.6 * np.square(training).sum((1, 2))).all()
 
 
 def test_a_caption_with_its_photos_words_can_expect_most():

@@ -102,7 +102,9 @@ class CaptionGenerator:
         for net in self.nets:
             check_steps(net, self.steps, f"decode.steps of {folder.path}")
         self.no_repeat = folder.card.repeat_limit(self.settings.no_repeat)
-        self.as_scored = partial(as_scored, **folder.card.only("language", "wording"))
+        self.as_scored = partial(
+            as_scored, language=folder.card.language, wording=folder.card.wording
+        )
         self.halving = Halving("Lower `decode.beam`, `decode.consensus` or the constraints")
         self.consensus = None
         self.tower = None

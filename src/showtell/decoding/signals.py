@@ -9,7 +9,7 @@ import numpy as np
 
 from showtell.datasets.words import Vocabulary, join
 from showtell.model_folder.confidence import MOST_IF_UNFAMILIAR, SIGNALS, ExpectedWords, Odds
-from showtell.model_folder.familiarity import Familiarity, directions
+from showtell.model_folder.familiarity import Familiarity, descriptions
 from showtell.vision.item_rows import ItemRows
 from showtell.vision.texts import TextTower
 
@@ -34,12 +34,13 @@ class Signals:
 
     def of(self, item: ItemRows, captions: Sequence["Caption"]) -> tuple[np.ndarray, bool]:
         """[captions, signals], and whether the item is unfamiliar."""
-        photos = directions(item, self.has_summary)
+        photos = descriptions(item, self.has_summary)
         distance = self.photos.distance(photos)
-        coordinates = self.photos.coordinates(photos).mean(0)
+        coordinates = self.photos.coordinates(photos)
         cosines = np.full(len(captions), np.nan)
         if self.tower:
-            cosines = self.tower([join(caption.words) for caption in captions]).numpy() @ photos[0]
+            texts = self.tower([join(caption.words) for caption in captions])
+            cosines = texts.numpy() @ photos[0, 0]
         rows = []
         for caption, cosine in zip(captions, cosines, strict=True):
             ids = known_ids(self.as_scored(caption.words), self.vocabulary)
@@ -50,7 +51,7 @@ class Signals:
                 "length": math.log(length),
                 "rarity": float(np.linalg.norm(self.words.idf[ids])),
                 "expected_words": self.words.cosine(coordinates, ids),
-                "distance": math.log1p(distance),
+                "distance": distance,
                 "text_tower": cosine,
             }
             rows.append([found[name] for name in SIGNALS])

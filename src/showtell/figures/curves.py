@@ -93,7 +93,7 @@ def kept_curve(kept: list[dict[str, float]], key: str) -> str:
     from matplotlib.figure import Figure
 
     figure = Figure(_SIZE, layout="constrained")
-    axes = figure.add_subplot()
+    axes: Any = figure.add_subplot()
     shares = [100 * point["share"] for point in kept]
     axes.plot(shares, [SCALE * point[key] for point in kept], **_STYLES["xe"])
     _frame(axes, "% kept, the most confident first", _GREY)

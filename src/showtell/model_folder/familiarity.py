@@ -1,4 +1,4 @@
-"""What a model's training photos were like, as one Gaussian. It holds no photo's own embedding."""
+"""What a model's training photos were like, as Gaussians. They hold no photo's own embedding."""
 
 import math
 from collections.abc import Sequence
@@ -14,28 +14,37 @@ FLAGGED = 0.025  # the share of held-out items that is unfamiliar
 TINY = 1e-12
 
 
-def directions(item: ItemRows, has_summary: bool) -> np.ndarray:
-    """[photos, D]: the embedding of each of an item's photos, at length 1."""
-    vectors = np.array([embedding(rows, has_summary) for rows in per_photo(item)], np.float64)
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(TINY)
+def descriptions(item: ItemRows, has_summary: bool) -> np.ndarray:
+    """[2, photos, D]: each photo's embedding at length 1, and the mean of its rows.
+
+    The first tells its subject. The second is long where all parts of the photo are alike, which
+    tells a beach from above from a snapshot of one.
+    """
+    photos = per_photo(item)
+    subjects = np.array([embedding(rows, has_summary) for rows in photos], np.float64)
+    subjects /= np.linalg.norm(subjects, axis=1, keepdims=True).clip(TINY)
+    return np.array([subjects, [rows.mean(0, np.float64) for rows in photos]])
 
 
 class Familiarity(NamedTuple):
-    mean: np.ndarray  # [D]
-    axes: np.ndarray  # [D, k], along which the photos differ most
-    variances: np.ndarray  # [k + 1]: along each of those, and last along any other
+    """A Gaussian for each of the two `descriptions`."""
+
+    means: np.ndarray  # [2, 1, D]
+    axes: np.ndarray  # [2, D, k], along which the photos differ most
+    variances: np.ndarray  # [2, k + 1]: along each of those, and last along any other
     limit: np.ndarray  # []: the distance past which an item is unfamiliar
 
     @classmethod
     def fit(cls, training: np.ndarray, held_out: Sequence[np.ndarray]) -> "Familiarity":
-        """From the `directions` of all training photos, and of each held-out item."""
-        mean = training.mean(0)
-        centred = training - mean
-        variances, axes = np.linalg.eigh(centred.T @ centred / len(training))
-        variances = variances[::-1].clip(TINY)
-        count = min(MOST_AXES, len(training) // PHOTOS_AN_AXIS, len(mean) - 1)
-        kept = np.append(variances[:count], variances[count:].mean())
-        arrays = mean, axes[:, ::-1][:, :count], kept, np.array(np.inf)
+        """From the `descriptions` of all training photos, and of each held-out item."""
+        _, photos, width = training.shape
+        means = training.mean(1, keepdims=True)
+        centred = training - means
+        variances, axes = np.linalg.eigh(centred.mT @ centred / photos)
+        variances = variances[:, ::-1].clip(TINY)
+        count = min(MOST_AXES, photos // PHOTOS_AN_AXIS, width - 1)
+        kept = np.column_stack([variances[:, :count], variances[:, count:].mean(1)])
+        arrays = means, axes[..., ::-1][..., :count], kept, np.array(np.inf)
         fitted = cls(*(array.astype(np.float32) for array in arrays))
         # A new item is as likely to take any place among these, whatever their distribution.
         distances = sorted(map(fitted.distance, held_out))
@@ -43,11 +52,13 @@ class Familiarity(NamedTuple):
         return fitted._replace(limit=np.array(distances[place - 1]))
 
     def coordinates(self, photos: np.ndarray) -> np.ndarray:
-        """[photos, k]"""
-        return (photos - self.mean) @ self.axes
+        """[k]: of an item's subject."""
+        return (photos[0] - self.means[0]).mean(0) @ self.axes[0]
 
     def distance(self, photos: np.ndarray) -> float:
-        """The squared Mahalanobis distance of an item's strangest photo."""
-        along = self.coordinates(photos) ** 2
-        across = ((photos - self.mean) ** 2).sum(1) - along.sum(1)
-        return float((np.column_stack([along, across]) / self.variances).sum(1).max())
+        """Of an item's strangest photo: the logarithms of its squared Mahalanobis distances."""
+        centred = photos - self.means
+        along = (centred @ self.axes) ** 2
+        across = (centred**2).sum(2) - along.sum(2)
+        squares = np.dstack([along, across.clip(0)]) / self.variances[:, None]
+        return float(np.log1p(squares.sum(2)).sum(0).max())

@@ -19,7 +19,7 @@ from showtell.metrics.cider import CiderD
 from showtell.metrics.reliability import GOOD
 from showtell.metrics.tokens import grouped_tokens
 from showtell.model_folder.confidence import Confidence, ExpectedWords, Odds
-from showtell.model_folder.familiarity import Familiarity, directions
+from showtell.model_folder.familiarity import Familiarity, descriptions
 from showtell.model_folder.folder import Card, ModelFolder
 from showtell.vision.store import Store
 
@@ -90,12 +90,12 @@ def _fit_to_training(
     validation: list[Item],
 ) -> tuple[Familiarity, ExpectedWords]:
     has_summary = folder.networks()[0].card.extractor.has_summary
-    found = [directions(store.read_item(i["name"]), has_summary) for i in training + validation]
+    found = [descriptions(store.read_item(i["name"]), has_summary) for i in training + validation]
     # Up to a fifth of the training items stand in for the validation items that are lacking.
     spared = min(max(HELD_OUT - len(validation), 0), len(training) // 5)
     fitted = len(training) - spared
-    photos = Familiarity.fit(np.concatenate(found[:fitted]), found[fitted:])
-    coordinates = np.array([photos.coordinates(item).mean(0) for item in found[: len(training)]])
+    photos = Familiarity.fit(np.concatenate(found[:fitted], axis=1), found[fitted:])
+    coordinates = np.array([photos.coordinates(item) for item in found[: len(training)]])
     vocabulary = folder.vocabulary
     ids = [[known_ids(caption, vocabulary) for caption in group] for group in references]
     return photos, ExpectedWords.fit(coordinates, ids, len(vocabulary))

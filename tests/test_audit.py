@@ -109,7 +109,7 @@ def test_neighbours_found_in_blocks_are_those_of_the_whole_matrix(monkeypatch):
     monkeypatch.setattr(photos, "BLOCK_VALUES", 7 * 50)
     vectors = np.random.default_rng(0).normal(size=(50, 8)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    expected = torch.cdist(*[torch.tensor(vectors)] * 2).argsort()[:, 1:21]
+    expected = torch.cdist(*[torch.tensor(vectors)] * 2).argsort()[:, 1:11]
     np.testing.assert_array_equal(photos.nearest(vectors).places, expected)
 
 

@@ -74,6 +74,10 @@ def pages(built, tmp_path_factory):
         for dataset, model in ("zh", "tiny"), ("wild", "tiny"), ("few", "regions"):
             build("page", dataset=dataset, model=model)
         build("page", model="outside")
+        Image.new("RGB", (64, 64)).save(f"source/images/{names[0]}")
+        Image.open(f"source/images/{tested[0]}").resize((90, 90)).save(f"source/images/{names[1]}")
+        folder.set(datasets={"scenes": {"audit_extractor": "tiny"}})
+        build("audit", model=None)
     return folder / "reports"
 
 
@@ -105,6 +109,25 @@ def test_an_interval_is_whole_on_a_phone(page, name):
     interval = page.one("tbody td small")
     assert re.fullmatch(r"[\d.]+ to [\d.]+", interval.text)
     assert page.is_uncovered(interval)
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_the_audit_shows_the_worst_first_with_photo_and_text(page, width):
+    page.open("scenes/audit", width)
+    with open(page.folder / "scenes/audit.csv", encoding="utf-8-sig", newline="") as file:
+        worst = [row for row in csv.DictReader(file) if row["finding"] == "caption"][:60]
+    shown = page.texts("[data-finding=caption] [dir]")
+    assert shown == [row["caption"] for row in worst]
+    assert SCRIPT in shown
+    assert page.driver.title == "Audit of scenes · showtell"
+    assert page.js("return document.documentElement.scrollWidth") <= width
+    for link, kind, note in [("copies", "copy", "crosses test and"), ("photos", "photo", "blank")]:
+        page.one(f"nav [href='#{link}']").click()
+        mark = page.one(f"[data-finding={kind}] mark")
+        assert note in mark.text
+        assert page.is_uncovered(mark)
+    assert page.pixels("[data-finding=caption] img").std() > 0
+    assert page.js("return [...document.querySelectorAll('img[src]')].every(i => i.naturalWidth)")
 
 
 def test_the_table_says_in_text_what_was_done(page):

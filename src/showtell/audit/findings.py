@@ -126,7 +126,7 @@ class Audit:
     def of_photos(self) -> Iterator[Finding]:
         for photo in sorted(self.blank):
             yield self._of_photo(photo, "photo", 1.0, "blank")
-        for photo, score in photos.outliers(self.nearest, self.first_copy).items():
+        for photo, score in photos.outliers(self.nearest).items():
             if photo not in self.blank:
                 yield self._of_photo(photo, "photo", score, "unlike the others")
 

@@ -1,6 +1,6 @@
 """Copies, blank frames and outliers. Photos go by their place in the list of embeddings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from showtell.io.streams import prefetched
 from showtell.vision.photos import load_small
 from showtell.vision.picture_keys import window_in
 
-NEIGHBOURS = 20
+FEWEST_NEIGHBOURS = 10
+MOST_NEIGHBOURS = 100  # between the two, a twentieth of the photos
 BLOCK_VALUES = 1 << 24  # similarities that are held at once
 CANDIDATES = 2  # a photo's nearest neighbours, whose pixels are compared with its own
 CANDIDATE_COSINE = 0.7
@@ -22,7 +23,7 @@ COPY_LIKENESS = 0.9
 COPY_COSINE = 0.98  # where there are no pixels to compare
 BLANK_SIDE = 32
 BLANK_RANGE = 10  # levels
-OUTLIER_SCORE = 0.5
+OUTLIER_NEARNESS = 0.6  # as a share of the usual photo's
 
 Listed = Sequence[Sequence[str]]  # each photo's [key, path]
 Pairs = dict[tuple[int, int], float]  # with a score up to 1
@@ -36,7 +37,7 @@ class Nearest(NamedTuple):
 def nearest(embeddings: np.ndarray) -> Nearest:
     """A block of photos at a time, so memory follows their number and not its square."""
     vectors = torch.from_numpy(embeddings)
-    count = min(NEIGHBOURS, len(vectors) - 1)
+    count = min(max(FEWEST_NEIGHBOURS, len(vectors) // 20), MOST_NEIGHBOURS, len(vectors) - 1)
     size = max(1, BLOCK_VALUES // len(vectors))
     cosines = torch.empty(len(vectors), count)
     places = torch.empty(len(vectors), count, dtype=torch.long)
@@ -81,19 +82,20 @@ def blank_frames(listed: Listed, threads: int) -> list[int]:
     return [photo for photo, blank in enumerate(progress.over(found)) if blank]
 
 
-def outliers(near: Nearest, first_copy: Mapping[int, int]) -> dict[int, float]:
-    """1 for a photo that is like no other, and 0 for one whose neighbours are as near as usual."""
-    photos = np.array([first_copy.get(photo, photo) for photo in range(len(near.places))])
-    is_other = photos[near.places] != photos[:, None]
-    counts = is_other.sum(1)
-    if not counts.any():
+def outliers(near: Nearest) -> dict[int, float]:
+    """Up to 1, for a photo that is like no other.
+
+    Only the farther half of its neighbours count, so that a few strangers cannot hide each other.
+    """
+    count = near.cosines.shape[1]
+    if count < FEWEST_NEIGHBOURS:
         return {}
-    nearness = (near.cosines * is_other).sum(1) / counts.clip(1)
-    usual = np.median(nearness[counts > 0])
-    if usual <= 0:  # too few photos to have neighbours
+    nearness = near.cosines[:, count // 2 :].mean(1)
+    least = OUTLIER_NEARNESS * np.median(nearness)
+    if least <= 0:  # the photos are too few and too unlike to have neighbours
         return {}
-    scores = (1 - nearness / usual).clip(0, 1) * (counts > 0)
-    return {int(photo): float(scores[photo]) for photo in np.flatnonzero(scores >= OUTLIER_SCORE)}
+    odd = np.flatnonzero(nearness < least).tolist()
+    return {photo: min(1.0, float(1 - nearness[photo] / least)) for photo in odd}
 
 
 def _load(photo: Sequence[str]) -> Image.Image:

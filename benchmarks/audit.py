@@ -2,6 +2,7 @@
 
 Run it in a working folder with the data that yardsticks.yaml names:
 python audit.py flickr8k|ucm [snakemake options]
+python audit.py joined
 python audit.py size [photos]
 """
 
@@ -21,8 +22,11 @@ import numpy as np
 from PIL import Image
 
 from showtell.audit.findings import Audit
-from showtell.io.files import read_json, remove, write_json
+from showtell.datasets.names import list_photos
+from showtell.datasets.separation import copies
+from showtell.io.files import file_digest, read_json, remove, write_json
 from showtell.vision.identity import ExtractorId
+from showtell.vision.near_copies import joined_digests
 from showtell.vision.store import Store, write_store
 
 SETTINGS = Path(__file__).with_name("yardsticks.yaml")
@@ -149,6 +153,17 @@ def main(dataset: str, *options: str) -> None:
         swaps_found(opened, items, listed)
 
 
+def joined() -> None:
+    """Which real photos does the rule that keeps copies together join?"""
+    paths = list_photos(list(STRANGERS.values()))
+    digests = {name: file_digest(Path(path)) for name, path in paths.items()}
+    same = copies(joined_digests(paths, digests))
+    print(f"among {len(paths)} photos, {len(same)} sets are joined")
+    for names in same:
+        is_exact = len({digests[name] for name in names}) == 1
+        print(f"  {', '.join(names)}: {'the same' if is_exact else 'other'} bytes")
+
+
 def size(count: str = "123287") -> None:
     """Made-up rows and five texts of 11 words for each. No photo is opened."""
     draw = np.random.default_rng(0)
@@ -171,4 +186,9 @@ def size(count: str = "123287") -> None:
 
 
 if __name__ == "__main__":
-    size(*sys.argv[2:]) if sys.argv[1] == "size" else main(*sys.argv[1:])
+    if sys.argv[1] == "size":
+        size(*sys.argv[2:])
+    elif sys.argv[1] == "joined":
+        joined()
+    else:
+        main(*sys.argv[1:])

@@ -43,7 +43,7 @@ def run(
 
     texts = [finding for finding in findings if finding.finding == "caption"]
     odd = [finding for finding in findings if finding.finding == "photo"]
-    same = _sets_of_copies(audit, findings)
+    same = _sets_of_copies(audit, findings, set(left_out))
     render(
         "audit.html",
         out,
@@ -75,13 +75,19 @@ def _as_csv(findings: list[Finding]) -> str:
     return text.getvalue()
 
 
-def _sets_of_copies(audit: Audit, findings: list[Finding]) -> list[list[Finding]]:
-    """Those that cross splits come first."""
+def _sets_of_copies(
+    audit: Audit, findings: list[Finding], left_out: set[str]
+) -> list[list[Finding]]:
+    """Those that cross splits come first, and among them those that are still trained on."""
     sets = defaultdict(list)
     for finding in findings:
         if finding.finding == "copy":
             sets[audit.first_copy[audit.places[finding.image]]].append(finding)
-    return sorted(sets.values(), key=lambda copies: not copies[0].note)
+
+    def harmlessness(copies: list[Finding]) -> tuple[bool, bool]:
+        return not copies[0].note, any(copy.image in left_out for copy in copies)
+
+    return sorted(sets.values(), key=harmlessness)
 
 
 def _card(findings: list[Finding], paths: Mapping[str, Sequence[str]]) -> dict[str, Any]:

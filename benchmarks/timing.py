@@ -46,11 +46,16 @@ def _start(set_up: Callable[[], Work]) -> None:
     (_work := set_up())()
 
 
+def peak_bytes() -> int:
+    """Of this process's memory."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak * (1 if sys.platform == "darwin" else 1024)
+
+
 def _turn(device: torch.device, at_least: float) -> Timing:
     seconds = mean_seconds(_work, device, at_least)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak *= 1 if sys.platform == "darwin" else 1024
-    return Timing(seconds, torch.cuda.max_memory_allocated() if device.type == "cuda" else peak)
+    peak = torch.cuda.max_memory_allocated() if device.type == "cuda" else peak_bytes()
+    return Timing(seconds, peak)
 
 
 def in_turns(

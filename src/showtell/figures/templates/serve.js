@@ -120,6 +120,7 @@ function showProgress() {
   const failed = photos.filter(photo => photo.row?.error).length;
   let text = `${rows.length} of ${photos.length} captioned${failed ? `, ${failed} failed` : ""}.`;
   if (rows.some(row => row.words.length)) text += " Point at a word, or tab to it, to see where the model looked.";
+  if (rows.some(row => row.confidence === null)) text += " This model gives no confidence.";
   $("#status").textContent = photos.length ? text : "";
   $("#save").hidden = $("#clear").hidden = !photos.length;
   $("#save").disabled = !rows.length;

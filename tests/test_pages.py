@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browsers import BROWSERS, Page, start_browser
+from PIL import Image
 from support import TINY, build, write_frcnn_weights
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pages")]

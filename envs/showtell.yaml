@@ -19,16 +19,16 @@ dependencies:
       - protobuf>=5
       - pyarrow>=17
       - pycocoevalcap==1.2
-      - pydantic>=2.11,<3
+      - pydantic>=2.14,<3
       - pyyaml>=6
       - regex>=2024.5
       - safetensors>=0.4
       - sentencepiece>=0.2
-      - spacy>=3.8,<4
+      - spacy>=3.8.13,<4
       - tabulate>=0.9
       - tenacity>=8.3
-      - tensorboard>=2.20
-      - timm>=1.0.20
+      - tensorboard>=2.21
+      - timm>=1.0.26
       - torch>=2.9,<2.15
       - torchvision>=0.24,<0.30
-      - transformers>=5,<6
+      - transformers>=5.20,<6

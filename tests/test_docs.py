@@ -1,10 +1,14 @@
+import importlib.metadata
 import re
 import runpy
+import subprocess
+import sys
 import textwrap
 import tomllib
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 from support import ROOT
 
 from showtell.config.catalog import Catalog
@@ -62,3 +66,25 @@ def test_the_conda_environment_has_the_packages_libraries():
     wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     listed = yaml.safe_load((ROOT / "envs/showtell.yaml").read_text())["dependencies"][-1]["pip"]
     assert listed == [line for line in wanted if not line.startswith("snakemake")]
+
+
+@pytest.mark.parametrize(
+    ("library", "broken"),
+    [
+        ("pydantic", "2.13.0"),  # cannot write out settings whose class is built late
+        ("spacy", "3.8.11"),  # imports click without requiring it
+        ("tensorboard", "2.20.0"),  # imports pkg_resources, which setuptools has dropped
+        ("timm", "1.0.25"),  # unpickles a folder's weights, even safetensors
+        ("transformers", "5.14.1"),  # cannot search with a beam on Qwen2-VL
+    ],
+)
+def test_a_version_that_is_known_to_fail_is_not_allowed(library, broken):
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (allowed,) = [one.specifier for one in map(Requirement, wanted) if one.name == library]
+    assert broken not in allowed
+    assert importlib.metadata.version(library) in allowed
+
+
+@pytest.mark.slow
+def test_tensorboard_starts():
+    subprocess.run([sys.executable, "-m", "tensorboard.main", "--version"], check=True)

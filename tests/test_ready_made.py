@@ -47,8 +47,8 @@ def captions(folder, photos, **settings):
 def piped(folder, asked, dtype="float32", **search):
     """What a user of transformers gets, one photo at a time."""
     pipeline = transformers.pipeline("image-text-to-text", str(folder), dtype=dtype, device="cpu")
-    how = {"max_new_tokens": STEPS, "generate_kwargs": {"do_sample": False, **search}}
-    answers = [pipeline(**each, **how, return_full_text=False)[0] for each in asked]
+    how = {"max_new_tokens": STEPS, "do_sample": False, **search}
+    answers = [pipeline(**each, generate_kwargs=how, return_full_text=False)[0] for each in asked]
     return [answer["generated_text"].split() for answer in answers]
 
 

@@ -41,6 +41,7 @@ TEXTS = [
     ("en", "No effusion. Opacity is seen.", "no effusion . opacity is seen ."),
     ("en", "Is it 3.5 cm? No: 50%, e.g. here.", "is it 3.5 cm ? no : 50 % , e.g. here ."),
     ("en", "An x-ray (left/right). It's old!", "an x - ray ( left / right ) . it 's old !"),
+    ("en", "Cannot tell. It cannot grow.", "can not tell . it can not grow ."),
     ("es", "¿Qué es? Un perro, creo.", "¿ qué es ? un perro , creo ."),
     ("fr", "L'été est là. C'est bon.", "l' été est là . c' est bon ."),
     ("zh", "心脏正常，肺清。无液（左）！", "心 脏 正 常 ， 肺 清 。 无 液 （ 左 ） ！"),

@@ -30,6 +30,7 @@ _NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 TIBETAN_GAP = re.compile("(?<=[\u0f40-\u0fbc]) (?=[\u0f40-\u0fbc])")
 # Before English's endings, and after the elided words of French and Italian.
 _SPLIT_AT_APOSTROPHE = re.compile(r" (?=(?:['’](?:s|re|m|ve|ll|d)|n['’]t)\b)|(?<=\w['’]) ")
+SPLIT_CANNOT = re.compile(r"(?<=\b[Cc]an) (?=not\b)")
 TSHEG = "\u0f0b"  # the dot between Tibetan syllables
 # spaCy leaves punctuation on the words of many scripts, from Armenian to Ethiopic.
 _POORLY_SPLIT = re.compile("[\u0530-\u0dff\u0f00-\u0fff\u10a0-\u10ff\u1200-\u139f]")
@@ -148,8 +149,8 @@ def write(words: Sequence[str], wording: Wording) -> str:
 
 
 def _typeset(text: str) -> str:
-    """With capitals, and with what was split at an apostrophe joined again."""
-    return marks.capitalise(_SPLIT_AT_APOSTROPHE.sub("", text))
+    """With capitals, and with the words that the tokenizer split joined again."""
+    return marks.capitalise(SPLIT_CANNOT.sub("", _SPLIT_AT_APOSTROPHE.sub("", text)))
 
 
 def as_sentence(caption: str) -> str:

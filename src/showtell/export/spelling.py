@@ -6,7 +6,7 @@ each word is written by those rules beside a plain word, and what happens there 
 
 from typing import Any
 
-from showtell.datasets.words import TIBETAN_GAP, TSHEG, write
+from showtell.datasets.words import SPLIT_CANNOT, TIBETAN_GAP, TSHEG, write
 from showtell.model_folder.folder import Card
 
 PLAIN = "xx"  # a word to which no rule applies
@@ -31,6 +31,8 @@ def spelling_rules(card: Card, vocabulary: list[str]) -> dict[str, Any]:
         "brackets": [],  # a capital that is due passes over them
         "replace": {} if card.wording == "tokens" else {TIBETAN_GAP.pattern: TSHEG},
     }
+    if card.wording == "sentences":
+        rules["replace"][SPLIT_CANNOT.pattern] = ""
     for number, word in enumerate(words):
         between = written(PLAIN, word, PLAIN)[len(PLAIN) : -len(PLAIN)]
         if not between.startswith(" "):

@@ -151,6 +151,7 @@ def unpack_release(path, fixture="format-1"):
         archive.extractall(path, filter="data")
     folder = Workspace(path)
     folder.settings = yaml.safe_load((path / "config/config.yaml").read_text())
+    folder.set(models={"m2-small": {"scst": {"temperature": 0}}})  # the changelog's upgrade step
     return folder
 
 

@@ -184,18 +184,18 @@ models:
       weight_decay: 0.05
       clip: 1
       label_smoothing: 0.1
-    scst: {epochs: 4, batch: 20, rate: 1.0e-4, average: 0.99}
+    scst: {epochs: 4, batch: 20, rate: 1.0e-4, average: 0.99, temperature: 0.5}
     decode: {length_penalty: 1}
     per_dataset:
       demo: {train: {epochs: 14}, scst: {epochs: 1}}
   m2-siglip: {base: m2-small, extractor: siglip-base, scst: {temperature: 0.5}}
+  m2-fast: {base: m2-siglip, scst: {neighbours: 0.8}}
   m2-best:
     base: m2-small
     extractor: siglip-fine
     train: {drop_rows: 0.6}
     scst: {epochs: 0}
     decode: {beam: 12, consensus: 24, rerank: 5}
-  m2-best-dinov2: {base: m2-best, extractor: dinov2-fine, decode: {rerank: 0}}
 
   # A yardstick that trains nothing
   nearest: {extractor: dinov2-small, nearest: 32}

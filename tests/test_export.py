@@ -104,6 +104,7 @@ def odd_photos(clinic):
 def test_a_folder_captions_alone_and_holds_no_secret(clinic, cli, tmp_path):
     photos = odd_photos(clinic)
     expected = Captioner.load(clinic / MODEL).caption(photos)
+    assert expected[0].confidence is not None
     result = cli("export", clinic / MODEL, "--out", "made")
     assert result.code == 0, result.err
     assert "own caption for 6 of 6 photos" in result.out

@@ -51,6 +51,7 @@ def write_card(model: ModelFolder, scores: Scores | None, out: Path, **facts: An
         card=model.card,
         networks=[NETWORKS[kind] for kind in dict.fromkeys(kinds)],
         has_vectors=any(card.vectors_source for card in cards),
+        has_confidence=model.confidence is not None,
         vocabulary=model.vocabulary,
         trained_on=model.trained_on,
         extractors=extractors,

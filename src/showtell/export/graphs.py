@@ -133,7 +133,7 @@ def _write(
     inputs: dict[str, Tensor],
     outputs: Sequence[str],
     file: Path,
-    free_sizes: Sequence[Any] | None = None,
+    free_sizes: list[Any] | None = None,
 ) -> None:
     with _quiet():
         program = torch.onnx.export(
@@ -141,7 +141,7 @@ def _write(
             tuple(inputs.values()),
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_shapes=free_sizes and tuple(free_sizes),
+            dynamic_shapes=tuple(free_sizes) if free_sizes else None,
             dynamo=True,
             verbose=False,
         )

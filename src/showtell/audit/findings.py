@@ -10,9 +10,10 @@ import numpy as np
 from showtell.audit import photos
 from showtell.audit.captions import misfits
 from showtell.datasets.items import has_photos, photos_of, photos_of_all
-from showtell.datasets.separation import Image, copies, deal_folds, first_of_each
+from showtell.datasets.separation import Digests, Image, copies, deal_folds, first_of_each
 from showtell.io.progress import Progress
 from showtell.vision.item_rows import embedding
+from showtell.vision.near_copies import joined_digests
 from showtell.vision.store import Store
 
 FOLDS = 10
@@ -79,8 +80,12 @@ class Audit:
     @cached_property
     def copies(self) -> photos.Pairs:
         pairs = photos.copies(self.nearest, self.listed)
-        digests = self.store.digests_by_name()
-        for first, *others in copies({name: digests[name] for name in self.names}):
+        stored = self.store.digests_by_name()
+        digests: Digests = {name: stored[name] for name in self.names}
+        if self.listed:  # a much smaller copy's features may be far from its original's
+            paths = {name: path for name, (_, path) in zip(self.names, self.listed, strict=True)}
+            digests = joined_digests(paths, digests)
+        for first, *others in copies(digests):
             pairs |= {(self.places[first], self.places[other]): 1.0 for other in others}
         return {pair: score for pair, score in pairs.items() if self.blank.isdisjoint(pair)}
 

@@ -9,10 +9,11 @@ For one photo and its K beams:
 `memory` is all that belongs to a beam, so a search reorders it along its first axis.
 """
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from showtell.config.data import Crop, Extractor
+from showtell.errors import ShowtellError
 from showtell.nets import attend
 from showtell.nets.meshed import MeshedMemory
 from showtell.nets.protocol import Images
@@ -135,7 +137,7 @@ def _write(
     file: Path,
     free_sizes: list[Any] | None = None,
 ) -> None:
-    with _quiet():
+    with _quiet(), _refusing(file.stem):
         program = torch.onnx.export(
             module,
             tuple(inputs.values()),
@@ -162,12 +164,24 @@ def _drop_notes(model: Any) -> None:
 
 
 @contextmanager
+def _refusing(part: str) -> Iterator[None]:
+    """A backbone is other people's code, and may do what ONNX cannot."""
+    try:
+        yield
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise ShowtellError(
+            f"torch cannot turn this model's {part} into ONNX: {cause}\nUse --format folder."
+        ) from None
+
+
+@contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter warns of operators that we do not use, and of its own deprecations."""
+    """The exporter warns of operators that we do not use, and prints whole graphs if it fails."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(before)

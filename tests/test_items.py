@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 from contextlib import chdir
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,11 @@ from showtell.config.catalog import Catalog
 from showtell.config.data import Dataset
 from showtell.datasets.manifest import build_manifest
 from showtell.datasets.names import Finder
+from showtell.decoding.consensus import Consensus
 from showtell.figures.attention import heatmap
 from showtell.figures.collage import collage
 from showtell.io.files import file_digest
+from showtell.model_folder.neighbours import Neighbours, embeddings
 from showtell.model_folder.trained_on import TrainedOn
 from showtell.nets.protocol import Images
 from showtell.planning.captioning import generate
@@ -164,6 +167,17 @@ def test_every_network_tells_the_order_of_photos_whatever_else_is_in_the_batch(n
     assert log_prob([second, first]) != pytest.approx(alone, abs=1e-4)
     assert log_prob([first, second], [third], [first, third, second]) == pytest.approx(alone, 1e-4)
     assert log_prob([first]) == log_prob(first)
+
+
+def test_the_nearest_item_has_its_photos_in_the_same_order():
+    """The words of a pair and of its reverse are the same, as "a b" and "b a" are."""
+    photos = dict(zip("abcdef", random_arrays([1] * 6, width=64), strict=True))
+    pairs = [*permutations(photos, 2)]
+    stored = embeddings([[photos[name] for name in pair] for pair in pairs], has_summary=True)
+    consensus = Consensus(Neighbours(stored, [[" ".join(pair)] for pair in pairs]), photos=2)
+    for pair, (places, weights) in zip(pairs, consensus.nearest(stored), strict=True):
+        weight_of = {pairs[place]: weight for place, weight in zip(places, weights, strict=True)}
+        assert weight_of[pair] > 0.1 > weight_of[pair[::-1]]
 
 
 def test_dropping_rows_keeps_each_photos_summary():

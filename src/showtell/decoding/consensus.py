@@ -40,8 +40,12 @@ Nearest = tuple[list[int], np.ndarray]
 
 class Consensus:
     def __init__(
-        self, neighbours: Neighbours, as_scored: Callable[[Words], Sequence[str]] = tuple
+        self,
+        neighbours: Neighbours,
+        as_scored: Callable[[Words], Sequence[str]] = tuple,
+        photos: int = 1,
     ) -> None:
+        """`photos` is the most that an indexed item has."""
         self.as_scored = as_scored
         self.stored = torch.from_numpy(neighbours.embeddings).float()
         self.captions = neighbours.captions
@@ -50,7 +54,10 @@ class Consensus:
         self.cider = CiderD(counted)
         self.centre = self.stored.mean(0)
         centred = normalize(self.stored - self.centre)
-        self.projection = _towards_words(centred[::every], _bags(counted, self.cider))
+        if photos == 1:
+            self.projection = _towards_words(centred[::every], _bags(counted, self.cider))
+        else:  # a bag of words has no order, so it would take "after, before" for "before, after"
+            self.projection = torch.eye(centred.size(1))
         self.embeddings = normalize(centred @ self.projection)  # [N, D]
         self._references = lru_cache(MOST_CACHED)(self._references_anew)
 

@@ -110,7 +110,8 @@ class CaptionGenerator:
         self.tower = None
         self.warnings: list[str] = []
         if self.settings.consensus:
-            self.consensus = Consensus(Neighbours.read(folder.checked(*FILES)), self.as_scored)
+            index = Neighbours.read(folder.checked(*FILES))
+            self.consensus = Consensus(index, self.as_scored, folder.card.photos)
             if self.settings.rerank and folder.card.photos > 1:
                 self.warnings.append("Nothing was re-ranked: SigLIP matches a text with one photo.")
             elif self.settings.rerank:

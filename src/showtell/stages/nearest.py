@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from showtell.cache.costs import with_extraction
+from showtell.datasets.items import most_photos
 from showtell.datasets.languages import training_language
 from showtell.decoding.consensus import MOST_CAPTIONS, Consensus
 from showtell.decoding.results import Split
@@ -32,7 +33,8 @@ def run(
     index = Neighbours.read(neighbours)
     if not index.captions:
         raise ShowtellError(f"`nearest` needs training captions, and {dataset} has none.")
-    consensus = Consensus(index)
+    training = [item for item in read_json(training_captions)["images"] if item["split"] == "train"]
+    consensus = Consensus(index, photos=most_photos(item["name"] for item in training))
     store = Store(features)
     images = Split(captions, split, [store.index])
     as_written = _as_written(training_captions, language, tokenized)

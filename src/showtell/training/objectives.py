@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from showtell.config.model import Scst, Train
+from showtell.datasets.items import most_photos
 from showtell.datasets.words import EOS, SPECIALS, UNK, Vocabulary
 from showtell.decoding.consensus import Consensus
 from showtell.metrics.cider import CiderD
@@ -139,7 +140,9 @@ class SelfCritical(nn.Module):
         self.consensus = None
         if embeddings is not None:
             texts = [[*map(" ".join, self._references(name))] for name in references]
-            self.consensus = Consensus(Neighbours(embeddings, texts))
+            self.consensus = Consensus(
+                Neighbours(embeddings, texts), photos=most_photos(references)
+            )
             self.places = {name: place for place, name in enumerate(references)}
 
     def _references(self, name: str) -> list[list[str]]:

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from pydicom import dcmread
+from pydicom import dcmread, dcmwrite
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import (
     DeflatedExplicitVRLittleEndian,
+    ExplicitVRBigEndian,
     ExplicitVRLittleEndian,
     SecondaryCaptureImageStorage,
 )
@@ -84,6 +85,23 @@ def test_a_window_shows_a_value_alike_in_every_photo(black, step):
     for part in (slice(None), slice(10, 20)):
         np.testing.assert_array_equal(grey(Image.fromarray(values[:, part]), window), RAMP[:, part])
     np.testing.assert_array_equal(grey(RAMP.astype(np.uint8), window), RAMP)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "words"), [(ExplicitVRLittleEndian, "<u2"), (ExplicitVRBigEndian, ">u2")]
+)
+def test_a_dicom_palette_is_read_in_either_byte_order(syntax, words):
+    write_dicom("x.dcm", RAMP, photometric="PALETTE COLOR")
+    data = dcmread("x.dcm")
+    data.PixelData = RAMP.astype(words).tobytes()
+    for colour in ("Red", "Green", "Blue"):
+        data.add_new(f"{colour}PaletteColorLookupTableDescriptor", "US", [256, 0, 16])
+        palette = np.arange(255, -1, -1) << 8
+        data.add_new(f"{colour}PaletteColorLookupTableData", "OW", palette.astype(words).tobytes())
+    data.file_meta.TransferSyntaxUID = syntax
+    little = syntax.is_little_endian
+    dcmwrite("x.dcm", data, implicit_vr=False, little_endian=little, force_encoding=True)
+    np.testing.assert_allclose(grey("x.dcm"), 255 - RAMP, atol=1)
 
 
 def test_dicom_has_its_scale_window_and_polarity():

@@ -48,7 +48,7 @@ class Scan:
         """[height, width] or [height, width, 3]. `window` is in the modality's units."""
         stored = self._first_frame()
         if self.data.PhotometricInterpretation == "PALETTE COLOR":
-            colours = pixels.apply_color_lut(stored, self.data)
+            colours = pixels.apply_color_lut(stored, _with_little_endian_palette(self.data))
             return to_levels(colours.astype(np.float32), (0, np.iinfo(colours.dtype).max))
         if stored.ndim == 3:
             return to_levels(stored.astype(np.float32), (0, 2**self.bits - 1))
@@ -77,6 +77,15 @@ class Scan:
             padding = data.get("PixelPaddingValue")  # what lies outside the scanned circle
             window = extremes(values[stored != padding])
         return to_levels(values, window, data.PhotometricInterpretation == "MONOCHROME1")
+
+
+def _with_little_endian_palette(data: Dataset) -> Dataset:
+    """pydicom reads a plain palette's words as little-endian, whatever the file's order."""
+    if not data.file_meta.TransferSyntaxUID.is_little_endian:
+        for colour in ("Red", "Green", "Blue"):
+            if (name := f"{colour}PaletteColorLookupTableData") in data:
+                data[name].value = np.frombuffer(data[name].value, ">u2").astype("<u2").tobytes()
+    return data
 
 
 def _of_interest(values: np.ndarray, data: Dataset) -> tuple[np.ndarray, Window | None]:

@@ -272,7 +272,8 @@ def test_a_new_beam_after_deleting_the_work_trains_nothing(folder):
     shutil.rmtree("work")
     wide = {"base": "tiny", "decode": {"beam": 7}}
     folder.set(models={"wide": wide, "tiny": {"decode": {"beam": 2}}})
-    assert [build("model", model=name) for name in ("wide", "tiny")] == [["model"]] * 2
+    assert build("model", model="wide") == ["captions", "model"]  # for the confidence
+    assert build("model", model="tiny") == ["model"]
     assert folder.read("models/scenes_wide/model.json")["settings"]["decode"]["beam"] == 7
 
 
@@ -283,7 +284,7 @@ def test_the_latest_forced_weights_stand_in_for_a_deleted_run(folder):
     forced = folder.read("models/scenes_tiny/work.json")["forced_at"]
     shutil.rmtree("work")
     folder.set(models={"tiny": {"decode": {"beam": 2}}})
-    assert build("model") == ["model"]
+    assert build("model") == ["captions", "model"]
     assert folder.read("models/scenes_tiny/work.json")["forced_at"] == forced
 
 

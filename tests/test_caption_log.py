@@ -27,8 +27,8 @@ def run(cli, monkeypatch, tmp_path):
     """A run whose captions name their beam and their photo's content, and which may end early."""
     model, plan = save_model(tmp_path / "model"), {}
 
-    def each(self, paths, options, _, first):
-        for number, path in enumerate(paths):
+    def each(self, items, options, _, first):
+        for number, (path,) in enumerate(items):
             if number == plan["after"]:
                 if plan["kill"]:  # nothing more is written
                     plan["context"].setattr(CaptionLog, "_rewrite", lambda *_: None)

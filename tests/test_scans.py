@@ -150,7 +150,7 @@ def test_check_tells_of_sizes_depths_copies_pages_and_other_formats(cli):
     assert code == 0
     assert "sizes:   256×4 to 64×48, median 64×48" in out
     assert "depths:  4 of 8 bits, 1 of 12 bits, 1 of 16 bits\n         2 shown in a range" in out
-    assert "copies:  1: card.jpg = twin.jpg" in out
+    assert "copies:  2: IM0001 = deep.png, card.jpg = twin.jpg" in out
     assert "first page or frame of many is read (1): pair.mpo" in err
     assert "passed over (1): p/raw.cr3" in err
 

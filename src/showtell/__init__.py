@@ -8,7 +8,7 @@ from showtell.errors import ShowtellError
 if TYPE_CHECKING:
     from showtell.captioner import Caption, Captioner
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Caption", "Captioner", "ShowtellError"]
 
 

@@ -65,7 +65,7 @@ def shown_colour(
         bottom = np.asarray(again)
     values = _with_gaps(top[..., :3].astype(np.uint16) << 8 | bottom[..., :3], _tags(image))
     top[..., :3] = to_levels(values, window or extremes(values))
-    return Image.fromarray(top), not np.array_equal(top, image)
+    return Image.fromarray(top), not np.array_equal(top, np.asarray(image))
 
 
 def is_deep_grey(image: Image.Image) -> bool:

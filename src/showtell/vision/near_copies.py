@@ -98,8 +98,8 @@ def _candidates(sketches: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     files = sorted(pixels, key=lambda file: (sum(pixels[file]), file))
     length = 3 * SKETCH_SIDE**2
     # Sums of such whole numbers are exact in float32, so every machine finds the same pairs.
-    values = np.frombuffer(b"".join(map(pixels.__getitem__, files)), np.uint8)
-    values = values.reshape(len(files), length).astype(np.float32) - 128
+    levels = np.frombuffer(b"".join(map(pixels.__getitem__, files)), np.uint8)
+    values = levels.reshape(len(files), length).astype(np.float32) - 128
     means = values.mean(1)
     squares = (values**2).sum(1)
     for start in range(0, len(files), BLOCK):

@@ -242,8 +242,9 @@ def test_what_keeps_it_from_starting_gets_one_message(built, cli, monkeypatch):
 def test_the_command_prints_its_address_and_ends_on_ctrl_c(built, photos, monkeypatch):
     monkeypatch.setenv("SHOWTELL_TOKEN", "a+b/c=")
     command = [sys.executable, "-m", "showtell", "serve", built / "models/scenes_tiny"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "--port", "0", "--sentence"], **pipes) as process:
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # as in a terminal
+    with subprocess.Popen([*command, "--port", "0", "--sentence"], **options) as process:
         try:
             url = process.stdout.readline().strip()
             assert (urlsplit(url).hostname, requests.get(url).ok) == (LOOPBACK, True)

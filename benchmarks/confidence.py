@@ -15,7 +15,7 @@ from showtell import Captioner
 from showtell.io.files import read_json
 from showtell.vision.store import Store
 
-MODEL = "m2-xe"
+MODEL = "m2-small"
 SETS = ("flickr8k", "ucm")
 PICTURES = 60  # of each kind that is made here
 SEED = 0

@@ -9,6 +9,3 @@ datasets:
     train_on: flickr8k
     shards: 1
     metrics: [cider, chair]
-
-models:
-  m2-xe: {base: m2-small, scst: {epochs: 0}}

@@ -188,8 +188,8 @@ models:
     decode: {length_penalty: 1}
     per_dataset:
       demo: {train: {epochs: 14}, scst: {epochs: 1}}
-  m2-siglip: {base: m2-small, extractor: siglip-base, scst: {temperature: 0.5}}
-  m2-fast: {base: m2-siglip, scst: {neighbours: 0.8}}
+  m2-siglip: {base: m2-small, extractor: siglip-base}
+  m2-fast: {base: m2-siglip, scst: {neighbours: 0.5}}
   m2-best:
     base: m2-small
     extractor: siglip-fine

@@ -2,11 +2,8 @@
 
 python benchmarks/exported.py same DATASET MODEL EXPORT...    the test split's captions and CIDEr
 python benchmarks/exported.py first MODEL_DIR PHOTO EXPORT... seconds from the start to one caption
-python benchmarks/exported.py int8 EXPORT COPY                a copy with its backbone in int8
 """
 
-import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -60,15 +57,5 @@ def first(model: str, photo: str, *exports: str) -> None:
         print(f"{name}: {median:.2f} s, {median / medians[model]:.2f} of showtell's time")
 
 
-def int8(export: str, copy: str) -> None:
-    """Weights by channel, in 7 bits, since products of 8 overflow on processors without VNNI."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    from onnxruntime.quantization import quantize_dynamic
-
-    shutil.copytree(export, copy, ignore=shutil.ignore_patterns("backbone.*"))
-    graphs = (Path(folder, "backbone.onnx") for folder in (export, copy))
-    quantize_dynamic(*graphs, ["MatMul"], per_channel=True, reduce_range=True)
-
-
 if __name__ == "__main__":
-    {"same": same, "first": first, "int8": int8}[sys.argv[1]](*sys.argv[2:])
+    {"same": same, "first": first}[sys.argv[1]](*sys.argv[2:])

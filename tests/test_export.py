@@ -15,6 +15,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.torch
+import timm
 from PIL import Image
 from support import ROOT, TINY, Workspace, build, need, save_model, write_frcnn_weights
 
@@ -232,6 +233,8 @@ def test_bad_arguments_cost_nothing(clinic, cli):
         ("--out", "made", "--report", "taken/notes.txt"): "damaged",
         ("--out", "made", "--report", "taken/part.json"): "not a whole report",
         ("--out", "made", "--report", "taken/greedy.json"): "another search",
+        ("--out", "made", "--format", "onnx", "--int8"): "your own --photos",
+        ("--out", "made", "--int8", "--photos", "taken/notes.txt"): "--format onnx",
     }.items():
         result = cli("export", clinic / MODEL, *options)
         assert (result.code, os.listdir()) == (1, ["taken"])
@@ -293,3 +296,32 @@ def test_onnx_captions_in_a_bare_environment(clinic, cli, bare_python, tmp_path,
     found = [said.log_prob for said in checks.said_by_script(Path("made"), photos)]
     assert found == pytest.approx([caption.log_prob for caption in expected], abs=2e-3)
     assert secrets_in(Path("made"), clinic) == set()
+
+
+@pytest.mark.slow
+def test_int8_shrinks_a_transformer_and_says_so(clinic, cli, tmp_path):
+    folder = clinic.copy(tmp_path / FOLDER)
+    vit = timm.create_model("test_vit")
+    timm.models._hub.save_for_hf(vit, folder / "vit", safe_serialization=True)
+    crop = {"fit": "whole", "size": 160}
+    folder.set(extractors={"tiny": {"backbone": str(folder / "vit"), "crop": crop}})
+    with chdir(folder.path):
+        build()
+    photos = odd_photos(clinic)
+    options = ["--format", "onnx", "--int8", "--photos", *photos]
+    result = cli("export", folder / MODEL, "--out", "made", *options)
+    assert result.code == 0, result.err
+
+    expected = Captioner.load(folder / MODEL).caption(photos)
+    found = checks.said_by_script(Path("made"), photos)
+    pairs = list(zip(expected, found, strict=True))
+    assert f"for {sum(a.text == b.caption for a, b in pairs)} of 5 photos" in result.out
+    assert all(0 < abs(a.log_prob - b.log_prob) < 1 for a, b in pairs)
+    size = sum(file.stat().st_size for file in Path("made").glob("backbone.*"))
+    assert size < 0.6 * (folder / "vit/model.safetensors").stat().st_size
+    assert "turned into int8" in Path("made/README.md").read_text()
+    assert secrets_in(Path("made"), clinic) == set()
+
+    result = cli("export", clinic / MODEL, "--out", "convolutional", *options)
+    assert (result.code, Path("convolutional").exists()) == (1, False)
+    assert "this backbone has none" in result.err

@@ -142,6 +142,7 @@ def parser() -> argparse.ArgumentParser:
     add("--format", choices=("folder", "onnx"), default="folder", help="default: %(default)s")
     add("--report", type=Path, metavar="FILE", help="for the model card; default: the model's own")
     add("--photos", type=Path, nargs="+", default=[], metavar="PHOTO", help="to check it on")
+    add("--int8", action="store_true", help="a smaller ONNX backbone, which changes some captions")
     add("--network", action="append", default=[], metavar="FILE:CLASS", help="of your own; is run")
     add("--allow-private", action="store_true", help="let it hold training captions and paths")
 

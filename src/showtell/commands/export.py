@@ -25,11 +25,17 @@ def export(
     format: str,
     report: Path | None,
     photos: list[Path],
+    int8: bool,
     network: list[str],
     allow_private: bool,
 ) -> None:
     if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
         raise ShowtellError(f"{out} is there already. Choose another --out.")
+    if int8 and not (format == "onnx" and photos):
+        raise ShowtellError(
+            "--int8 needs --format onnx, and some of your own --photos, since how many captions "
+            "it changes depends on the kind of photo."
+        )
     folder = open_folder(model, network)
     if format == "onnx":
         refuse_uncovered(folder)
@@ -49,11 +55,14 @@ def export(
             write_folder(folder, draft, allow_private)
         photos = (photos or drawn_photos(Path(scratch))) if _can_be_checked(folder) else []
         same = _check(folder, draft, format, photos) if photos else 0
+        if int8:
+            same = _to_int8(folder, draft, photos)
         write_card(
             folder,
             scores,
             draft,
             format=format,
+            int8=int8,
             private=allow_private and format == "folder",
             sources=carried_sources(draft) if format == "folder" else [],
             checked=len(photos),
@@ -83,3 +92,13 @@ def _check(model: ModelFolder, export: Path, format: str, photos: list[Path]) ->
     else:
         exported = said_by_model(ModelFolder.open(export, model.classes), photos)
     return count_same(photos, said_by_model(model, photos), exported)
+
+
+def _to_int8(model: ModelFolder, export: Path, photos: list[Path]) -> int:
+    """How many captions stay the same. The graphs have passed their check in float32."""
+    from showtell.export.int8 import quantise_backbone
+
+    log.info("turning its backbone into int8")
+    quantise_backbone(export)
+    pairs = zip(said_by_model(model, photos), said_by_script(export, photos), strict=True)
+    return sum(real.caption == exported.caption for real, exported in pairs)

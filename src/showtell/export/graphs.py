@@ -137,7 +137,7 @@ def _write(
     file: Path,
     free_sizes: list[Any] | None = None,
 ) -> None:
-    with _quiet(), _refusing(file.stem):
+    with quiet(), _refusing(file.stem):
         program = torch.onnx.export(
             module,
             tuple(inputs.values()),
@@ -176,7 +176,7 @@ def _refusing(part: str) -> Iterator[None]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """The exporter warns of operators that we do not use, and prints whole graphs if it fails."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)

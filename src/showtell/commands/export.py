@@ -8,7 +8,7 @@ from pathlib import Path
 from showtell.commands.trained import open_folder
 from showtell.errors import ShowtellError
 from showtell.export.card import write_card
-from showtell.export.checks import count_same, drawn_photos, said_by_model, said_by_script
+from showtell.export.checks import drawn_photos, refuse_differences, said_by_model, said_by_script
 from showtell.export.folder import carried_sources, refuse_private, write_folder
 from showtell.export.onnx_folder import in_float32, refuse_uncovered, write_onnx
 from showtell.export.scores import scores_of
@@ -54,9 +54,7 @@ def export(
         else:
             write_folder(folder, draft, allow_private)
         photos = (photos or drawn_photos(Path(scratch))) if _can_be_checked(folder) else []
-        same = _check(folder, draft, format, photos) if photos else 0
-        if int8:
-            same = _to_int8(folder, draft, photos)
+        same = _check_and_quantise(folder, draft, format, photos, int8) if photos else 0
         write_card(
             folder,
             scores,
@@ -85,20 +83,21 @@ def _can_be_checked(model: ModelFolder) -> bool:
     return False
 
 
-def _check(model: ModelFolder, export: Path, format: str, photos: list[Path]) -> int:
+def _check_and_quantise(
+    model: ModelFolder, export: Path, format: str, photos: list[Path], int8: bool
+) -> int:
+    """How many captions the finished export keeps. Only in float32 must it keep nearly all."""
     log.info("checking the export on %d photos", len(photos))
+    real = said_by_model(model, photos)
     if format == "onnx":
         exported = said_by_script(export, photos)
     else:
         exported = said_by_model(ModelFolder.open(export, model.classes), photos)
-    return count_same(photos, said_by_model(model, photos), exported)
+    refuse_differences(photos, real, exported)
+    if int8:
+        from showtell.export.int8 import quantise_backbone
 
-
-def _to_int8(model: ModelFolder, export: Path, photos: list[Path]) -> int:
-    """How many captions stay the same. The graphs have passed their check in float32."""
-    from showtell.export.int8 import quantise_backbone
-
-    log.info("turning its backbone into int8")
-    quantise_backbone(export)
-    pairs = zip(said_by_model(model, photos), said_by_script(export, photos), strict=True)
-    return sum(real.caption == exported.caption for real, exported in pairs)
+        log.info("turning its backbone into int8")
+        quantise_backbone(export)
+        exported = said_by_script(export, photos)
+    return sum(a.caption == b.caption for a, b in zip(real, exported, strict=True))

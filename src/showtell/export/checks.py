@@ -62,8 +62,10 @@ def said_by_script(export: Path, photos: Sequence[Path]) -> list[Said]:
     return [Said(row["caption"], row["log_prob"]) for row in rows]
 
 
-def count_same(photos: Sequence[Path], real: Sequence[Said], exported: Sequence[Said]) -> int:
-    """How many captions are the same. Refuses more differences than rounding explains."""
+def refuse_differences(
+    photos: Sequence[Path], real: Sequence[Said], exported: Sequence[Said]
+) -> None:
+    """If there are more than rounding explains."""
     differences = [
         f"{photo.name}: '{ours.caption}' ({ours.log_prob:.3f}) "
         f"became '{theirs.caption}' ({theirs.log_prob:.3f})"
@@ -76,4 +78,3 @@ def count_same(photos: Sequence[Path], real: Sequence[Said], exported: Sequence[
             differences,
             "Check it on other photos with --photos, or try the other --format.",
         )
-    return sum(a.caption == b.caption for a, b in zip(real, exported, strict=True))

@@ -373,6 +373,17 @@ def test_the_rules_list_all_that_the_plan_reads_writes_and_needs(built, tmp_path
     assert due == {}
 
 
+def test_a_job_that_two_targets_share_waits_for_the_checks_of_both(tmp_path):
+    folder = Workspace(tmp_path)
+    extractors = ["dinov2-small", "siglip-base"]  # they read the same crops
+    stores = [f"features/demo/{name}.h5" for name in extractors]
+    command = [sys.executable, "-c", LIST_JOBS, "-n", "-s", ROOT / "Snakefile", *stores]
+    subprocess.run(command, cwd=folder.path, check=True)
+    listed = [json.loads(line) for line in (folder / "jobs.jsonl").read_text().splitlines()]
+    (inputs,) = [inputs for rule, inputs, *_ in listed if rule == "crop"]
+    assert {f"work/weights/{name}.json" for name in extractors} <= {*inputs}
+
+
 def test_just_the_rules_that_need_the_network_say_so():
     texts = "".join(path.read_text() for path in ROOT.glob("workflow/rules/*.smk"))
     rules = dict(re.findall(r'(?s)JobsOf\(pipeline, "(\w+)"\)(.*?)shell:', texts))

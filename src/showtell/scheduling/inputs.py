@@ -49,6 +49,11 @@ class Inputs:
         self._due: dict[Path, Job] = {}
         # Stale, but read only by fresh jobs: most often, deleted from work/.
         self._unneeded: set[Path] = set()
+        # Snakemake asks about a job once, and takes its targets in any order. A job that two of
+        # them share must by then know the checks of both.
+        for target in sorted(workflow.dag.targetfiles):
+            with suppress(ShowtellError):  # not ours, or told when Snakemake asks about it
+                plan.due(plan.job_at(target), self._due)
 
     def of(self, rule: str, wildcards: Mapping[str, str]) -> Listing:
         out = output(rule, **wildcards)

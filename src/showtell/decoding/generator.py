@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import cycle, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -227,12 +228,7 @@ class CaptionGenerator:
             return self._search(features, selector, beam=beam, n_best=top, explain=explain)
         beams = self._search(features, selector, beam=beam, n_best=beam)
         chosen = [group[:top] for group in self._by_consensus(features, beams, required, needed)]
-        repeated = [
-            [a for a, group in zip(arrays, chosen, strict=True) for _ in group]
-            for arrays in features
-        ]
-        found = iter(self.follow(repeated, [ids for group in chosen for ids in group], explain))
-        return [[next(found) for _ in group] for group in chosen]
+        return self.follow(features, chosen, explain)
 
     def _by_consensus(
         self,
@@ -285,19 +281,21 @@ class CaptionGenerator:
         return Sampler(uniforms, self.banned, float(temperature), float(top_p))
 
     def follow(
-        self, features: Features, captions: Sequence[list[int]], explain: bool = False
-    ) -> list[Hypothesis]:
-        """The log-probability and attention of one given caption for each image."""
+        self, features: Features, captions: Sequence[Sequence[list[int]]], explain: bool = False
+    ) -> list[list[Hypothesis]]:
+        """The log-probability and attention of each image's given captions, in their order."""
+        beam = max(map(len, captions), default=1)
 
         def search(part: slice) -> list[list[Hypothesis]]:
-            words = pad_sequence([*map(torch.tensor, captions[part])], True, PAD).to(self.device)
+            groups = captions[part]
+            filled = [torch.tensor(ids) for group in groups for ids in islice(cycle(group), beam)]
+            words = pad_sequence(filled, True, PAD).unflatten(0, (-1, beam)).to(self.device)
             arrays = [member[part] for member in features]
-            steps = words.size(1)
-            return self._search(
-                arrays, Given(words), beam=1, steps=steps, no_repeat=0, explain=explain
-            )
+            how = {"steps": words.size(2), "no_repeat": 0, "explain": explain}
+            found = self._search(arrays, Given(words), beam=beam, n_best=beam, **how)
+            return [_in_order(*pair) for pair in zip(found, groups, strict=True)]
 
-        return [hypothesis for (hypothesis,) in self._in_batches(search, features, 1)]
+        return self._in_batches(search, features, beam)
 
     def _encode(self, phrases: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:
         encoded = (tuple(self.vocabulary.encode(phrase)) for phrase in phrases)
@@ -330,3 +328,9 @@ class CaptionGenerator:
         places = np.repeat(np.arange(len(read)), row_counts(read)) if len(read) > 1 else None
         others = [self.with_boxes(other, boxes) for other in caption.alternatives]
         return replace(caption, boxes=np.concatenate(read), places=places, alternatives=others)
+
+
+def _in_order(found: list[Hypothesis], given: Sequence[list[int]]) -> list[Hypothesis]:
+    """The search sorts its captions, and gives up on those that the network rules out."""
+    by_ids = {tuple(hypothesis.ids): hypothesis for hypothesis in found}
+    return [by_ids.get(tuple(ids)) or Hypothesis(ids, -math.inf, {}) for ids in given]

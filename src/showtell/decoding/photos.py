@@ -134,8 +134,8 @@ class PhotoCaptioner:
                 raise error
             places = [i for i in range(len(errors)) for _ in range(next(repeats))]
             features = [[arrays[i] for i in places] for arrays in self._features(rows)]
-            found += self.generator.follow(features, [*islice(captions, len(places))])
-        return [hypothesis.log_prob for hypothesis in found]
+            found += self.generator.follow(features, [[next(captions)] for _ in places])
+        return [hypothesis.log_prob for (hypothesis,) in found]
 
     def _split(self, texts: Sequence[str]) -> Iterator[list[str]]:
         return split(texts, self.folder.card.language, self.folder.card.wording)

@@ -51,15 +51,15 @@ class Sampler:
 
 @dataclass
 class Given:
-    """Follows one caption for each image, to find its log-probability."""
+    """Follows an image's captions, to find their log-probabilities."""
 
-    words: Tensor  # [B, steps], padded
+    words: Tensor  # [B, K, steps], padded
 
     def select(self, scores: Tensor, log_probs: Tensor, beam: int) -> Choice:
-        words = self.words[:, :1]
-        self.words = self.words[:, 1:]
-        gained = log_probs[:, 0].gather(1, words).masked_fill(words == PAD, 0)
-        return Choice(scores + gained, _parents(scores, 1), words)
+        words = self.words[..., 0]
+        self.words = self.words[..., 1:]
+        gained = log_probs.expand(-1, beam, -1).gather(2, words[..., None])[..., 0]
+        return Choice(scores + gained.masked_fill(words == PAD, 0), _parents(scores, beam), words)
 
     def unmet(self) -> int:
         return 0

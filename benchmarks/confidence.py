@@ -1,6 +1,6 @@
 """Do `confidence` and `unfamiliar` hold? python benchmarks/confidence.py [snakemake options]
 
-Link the data as confidence.yaml says, and install pydicom and pydicom-data, which have the scans.
+Link the data as presets.yaml says, and install pydicom and pydicom-data, which have the scans.
 It builds what is missing of the two models and their reports.
 """
 
@@ -60,7 +60,7 @@ def halves(report: dict, metric: str) -> str:
 
 def main(*options: str) -> None:
     reports = [f"reports/{dataset}_{MODEL}.json" for dataset in (*SETS, "coco-val")]
-    settings = Path(__file__).with_suffix(".yaml")
+    settings = Path(__file__).with_name("presets.yaml")
     command = [sys.executable, "-m", "showtell", "run", *reports, *options]
     subprocess.run([*command, "--configfile", settings], check=True)
     flickr = figures(*SETS)

@@ -163,6 +163,8 @@ rule model:
         **job.wildcard_constraints,
     log:
         "logs/{dataset}/model/{model}.log",
+    benchmark:
+        "logs/{dataset}/model/{model}.tsv"
     threads: job.many_threads
     resources:
         mem_mb=job.megabytes(4000, per_1000_images=10),

@@ -224,6 +224,8 @@ class Scst(Section):
     """Add the references' loss for each word, with this weight. The paper adds none."""
     average: Rate = 0
     """As in `train`."""
+    drop_rows: Rate = 0
+    """As in `train`."""
     neighbours: Share = 0
     """This share of the reward comes from the nearest other training photos' captions."""
     reward_end: bool = True

@@ -189,13 +189,17 @@ models:
     per_dataset:
       demo: {train: {epochs: 14}, scst: {epochs: 1}}
   m2-siglip: {base: m2-small, extractor: siglip-base}
-  m2-fast: {base: m2-siglip, scst: {neighbours: 0.5}}
+  m2-fast:
+    base: m2-small
+    extractor: siglip-fine
+    train: {drop_rows: 0.6}
+    scst: {drop_rows: 0.6}
   m2-best:
     base: m2-small
     extractor: siglip-fine
     train: {drop_rows: 0.6}
     scst: {epochs: 0}
-    decode: {beam: 12, consensus: 24, rerank: 5}
+    decode: {beam: 12, consensus: 24}
 
   # A yardstick that trains nothing
   nearest: {extractor: dinov2-small, nearest: 32}

@@ -12,7 +12,14 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from showtell.datasets.words import EOS, PAD, UNK, Vocabulary, join
-from showtell.decoding.consensus import NO_RERANKING, TEMPERATURE, Consensus, Words
+from showtell.decoding.consensus import (
+    LESS_LIKELY,
+    NO_RERANKING,
+    SHORTLIST,
+    TEMPERATURE,
+    Consensus,
+    Words,
+)
 from showtell.decoding.options import Options
 from showtell.decoding.signals import Signals
 from showtell.errors import ShowtellError
@@ -227,7 +234,8 @@ class CaptionGenerator:
         if options.sample or not self.consensus:
             return self._search(features, selector, beam=beam, n_best=top, explain=explain)
         beams = self._search(features, selector, beam=beam, n_best=beam)
-        chosen = [group[:top] for group in self._by_consensus(features, beams, required, needed)]
+        ranked = list(self._by_consensus(features, beams, required, needed))
+        chosen = [group[:top] for group in self._likely_first(features, beams, ranked)]
         return self.follow(features, chosen, explain)
 
     def _by_consensus(
@@ -236,17 +244,14 @@ class CaptionGenerator:
         beams: list[list[Hypothesis]],
         required: Sequence[RequiredPhrases],
         needed: int,
-    ) -> Iterator[list[list[int]]]:
+    ) -> Iterator[dict[Words, float]]:
         """Each image's candidates, best first. Its draws have a fixed seed, so it is repeatable."""
         assert self.consensus
         count = self.settings.consensus
-        summary = self.members[0].card.extractor.has_summary
         sampler = self._sampler([0] * len(beams), count, TEMPERATURE)
         drawn = self._search(features, sampler, beam=count, n_best=count)
-        nearest = self.consensus.nearest(photos := embeddings(features[0], summary))
-        for found, samples, near, photo, wanted in zip(
-            beams, drawn, nearest, photos, required, strict=True
-        ):
+        nearest = self.consensus.nearest(self._embeddings(features))
+        for found, samples, near, wanted in zip(beams, drawn, nearest, required, strict=True):
 
             def allowed(words: Words, wanted: RequiredPhrases = wanted) -> bool:
                 said = sum(says(words, phrases) for phrases in wanted.values())
@@ -256,12 +261,31 @@ class CaptionGenerator:
             searched = [self._words(hypothesis) for hypothesis in found]
             sampled = [self._words(hypothesis) for hypothesis in samples]
             candidates = [words for words in searched + sampled if allowed(words)]
-            ranked = self.consensus.rank(candidates, sampled, near, allowed)
-            order = [*ranked]
+            yield self.consensus.rank(candidates, sampled, near, allowed)
+
+    def _likely_first(
+        self, features: Features, beams: list[list[Hypothesis]], ranked: list[dict[Words, float]]
+    ) -> Iterator[list[list[int]]]:
+        """Those of each image's best that the network finds likely, and after them its beam."""
+        assert self.consensus
+        shortlists = [
+            [*map(self.with_end, islice(expected, SHORTLIST))] or [found[0].ids]
+            for expected, found in zip(ranked, beams, strict=True)
+        ]
+        followed = self.follow(features, shortlists)
+        photos = self._embeddings(features)
+        for expected, shortlist, found, photo in zip(ranked, followed, beams, photos, strict=True):
+            least = max(map(_log_prob_a_word, found)) - LESS_LIKELY
+            likely = {self._words(each) for each in shortlist if _log_prob_a_word(each) >= least}
+            order = [words for words in expected if words in likely]
             if self.tower and len(best := order[: self.settings.rerank]) > 1:
-                order = self.consensus.reranked(ranked, self.tower([*map(join, best)]), photo)
-            # Those that were cut off or lack a forced word come last, as the search had them.
+                texts = self.tower([*map(join, best)])
+                order = self.consensus.reranked({w: expected[w] for w in order}, texts, photo)
+            searched = [self._words(hypothesis) for hypothesis in found]
             yield [self.with_end(words) for words in dict.fromkeys(order + searched)]
+
+    def _embeddings(self, features: Features) -> np.ndarray:
+        return embeddings(features[0], self.members[0].card.extractor.has_summary)
 
     def _words(self, hypothesis: Hypothesis) -> Words:
         return tuple(self.vocabulary.decode(i for i in hypothesis.ids if i != EOS))
@@ -334,3 +358,7 @@ def _in_order(found: list[Hypothesis], given: Sequence[list[int]]) -> list[Hypot
     """The search sorts its captions, and gives up on those that the network rules out."""
     by_ids = {tuple(hypothesis.ids): hypothesis for hypothesis in found}
     return [by_ids.get(tuple(ids)) or Hypothesis(ids, -math.inf, {}) for ids in given]
+
+
+def _log_prob_a_word(hypothesis: Hypothesis) -> float:
+    return hypothesis.log_prob / len(hypothesis.ids)

@@ -87,6 +87,7 @@ def self_critical(net: Trainable, card: Card, corpus: Corpus, store: Store) -> P
         precision=settings.precision,
         average=settings.average,
         mean_over="images",
+        drop_rows=settings.drop_rows,
         starts_trained=True,
         needs_total=needs_total(descent),
     )

@@ -15,9 +15,14 @@ from PIL import Image
 from support import TINY, build, random_images
 
 from showtell import Captioner, ShowtellError
-from showtell.decoding.consensus import RIDGE, RIVALS, Consensus, splices
+from showtell.datasets.words import EOS
+from showtell.decoding.consensus import LESS_LIKELY, RIDGE, RIVALS, Consensus, splices
+from showtell.decoding.generator import CaptionGenerator
+from showtell.hardware.devices import CPU
 from showtell.model_folder.confidence import SIGNALS, Confidence
+from showtell.model_folder.folder import ModelFolder
 from showtell.model_folder.neighbours import Neighbours
+from showtell.vision.store import Store
 
 
 def test_neighbours_are_weighted_by_ridge_regression():
@@ -104,14 +109,49 @@ def test_the_pipeline_and_a_moved_folder_choose_alike_and_train_nothing(folder, 
         Captioner.load(tmp_path / "moved")
 
 
-def test_a_learnt_consensus_changes_the_reward_and_leaves_no_index(folder):
-    histories = []
+def test_rows_dropped_in_self_critical_training_change_what_is_drawn(folder):
+    rewards = []
     for share in (0, 0.8):
-        folder.set(models={"taught": {"base": "tiny", "scst": {"epochs": 1, "neighbours": share}}})
+        folder.set(models={"taught": {"base": "tiny", "scst": {"epochs": 1, "drop_rows": share}}})
         build("model", model="taught")
-        histories.append(folder.read("models/scenes_taught/history.json"))
-    assert histories[0][-1]["reward"] != histories[1][-1]["reward"]
-    assert not [*Path("models/scenes_taught").glob("neighbours*")]
+        rewards.append(folder.read("models/scenes_taught/history.json")[-1]["reward"])
+    assert rewards[0] != rewards[1]
+
+
+def test_a_choice_is_nearly_as_likely_as_the_beams_best(folder, monkeypatch):
+    """Even if the consensus prefers a caption that is no sentence."""
+    build("model", model="chosen")
+    photos = sorted(Path("source/images").iterdir())[:8]
+    beams = Captioner.load("models/scenes_tiny").caption(photos, top=5)
+    best = [max(one.log_prob / (len(one.words) + 1) for one in c.alternatives) for c in beams]
+    rank = Consensus.rank
+
+    def backwards_first(self, candidates, *others):
+        return {candidates[0][::-1]: 99.0} | rank(self, candidates, *others)
+
+    monkeypatch.setattr(Consensus, "rank", backwards_first)
+    model = Captioner.load("models/scenes_chosen")
+    for caption, most in zip(model.caption(photos), best, strict=True):
+        assert caption.log_prob / (len(caption.words) + 1) >= most - LESS_LIKELY - 1e-4
+    monkeypatch.setattr("showtell.decoding.generator.LESS_LIKELY", 1e9)
+    assert [c.words for c in model.caption(photos)] == [c.words[::-1] for c in beams]
+
+
+def test_captions_followed_together_keep_their_order_and_their_own_log_probs(folder):
+    generator = CaptionGenerator(ModelFolder.open(Path("models/scenes_tiny")), CPU)
+    with Store(Path("features/scenes/tiny.h5")) as store:
+        items = [store.read_item(name) for name in sorted(store.index)[:3]]
+    random = np.random.default_rng(0)
+
+    def caption():
+        return [*random.integers(4, len(generator.vocabulary), random.integers(1, 7)).tolist(), EOS]
+
+    groups = [[caption() for _ in range(count)] for count in (4, 1, 3)]
+    together = generator.follow([items], groups)
+    for item, group, found in zip(items, groups, together, strict=True):
+        alone = [generator.follow([[item]], [[ids]])[0][0].log_prob for ids in group]
+        assert [one.ids for one in found] == group
+        assert [one.log_prob for one in found] == pytest.approx(alone, abs=1e-3)
 
 
 def test_no_validation_or_test_caption_reaches_the_model_folder(folder):

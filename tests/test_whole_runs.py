@@ -180,7 +180,7 @@ def test_every_built_in_model_runs_on_a_miniature_coco(data, server, tmp_path, m
             "m2-small": small
             | {"network": MESHED, "extractor": "bottom-up", "scst": {"epochs": 1}},
             "m2-siglip": {"extractor": "vgg19"},
-            "m2-best": {"extractor": "vgg19", "decode": {"rerank": 0}},
+            "m2-best": {"extractor": "vgg19"},
             "m2-fast": {"extractor": "vgg19"},
             "nearest": {"extractor": "vgg19"},
             "mixed": {"ensemble": ["m2-paper", "hard"]},

@@ -34,6 +34,7 @@ models:
     begin: A
     decode: {precision: bfloat16}
   nearest: {extractor: siglip-fine}
+  m2-best: {decode: {rerank: 5}}
   student:
     base: m2-best
     init_from: models/flickr8k_m2-best
@@ -44,4 +45,4 @@ models:
 compare:
   flickr8k-part: {models: [smol, nearest, m2-best]}
   ucm-part: {models: [smol, nearest, m2-best]}
-  coco-val: {models: [smol, nearest, m2-siglip, m2-best]}
+  coco-val: {models: [smol, nearest, m2-best]}

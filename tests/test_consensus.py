@@ -122,8 +122,8 @@ def test_a_choice_is_nearly_as_likely_as_the_beams_best(folder, monkeypatch):
     """Even if the consensus prefers a caption that is no sentence."""
     build("model", model="chosen")
     photos = sorted(Path("source/images").iterdir())[:8]
-    beams = Captioner.load("models/scenes_tiny").caption(photos, top=5)
-    best = [max(one.log_prob / (len(one.words) + 1) for one in c.alternatives) for c in beams]
+    beams = Captioner.load("models/scenes_tiny").caption(photos)
+    best = [c.log_prob / (len(c.words) + 1) for c in beams]
     rank = Consensus.rank
 
     def backwards_first(self, candidates, *others):

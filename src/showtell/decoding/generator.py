@@ -275,7 +275,7 @@ class CaptionGenerator:
         followed = self.follow(features, shortlists)
         photos = self._embeddings(features)
         for expected, shortlist, found, photo in zip(ranked, followed, beams, photos, strict=True):
-            least = max(map(_log_prob_a_word, found)) - LESS_LIKELY
+            least = _log_prob_a_word(found[0]) - LESS_LIKELY
             likely = {self._words(each) for each in shortlist if _log_prob_a_word(each) >= least}
             order = [words for words in expected if words in likely]
             if self.tower and len(best := order[: self.settings.rerank]) > 1:

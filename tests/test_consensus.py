@@ -16,7 +16,7 @@ from support import TINY, build, random_images
 
 from showtell import Captioner, ShowtellError
 from showtell.datasets.words import EOS
-from showtell.decoding.consensus import LESS_LIKELY, RIDGE, RIVALS, Consensus, splices
+from showtell.decoding.consensus import RIDGE, RIVALS, Consensus, splices
 from showtell.decoding.generator import CaptionGenerator
 from showtell.hardware.devices import CPU
 from showtell.model_folder.confidence import SIGNALS, Confidence
@@ -120,7 +120,9 @@ def test_rows_dropped_in_self_critical_training_change_what_is_drawn(folder):
 
 def test_a_choice_is_nearly_as_likely_as_the_beams_best(folder, monkeypatch):
     """Even if the consensus prefers a caption that is no sentence."""
-    build("model", model="chosen")
+    folder.set(models={"likely": {"base": "chosen", "decode": {"less_likely": 0.3}}})
+    for name in ("chosen", "likely"):
+        build("model", model=name)
     photos = sorted(Path("source/images").iterdir())[:8]
     beams = Captioner.load("models/scenes_tiny").caption(photos)
     best = [c.log_prob / (len(c.words) + 1) for c in beams]
@@ -130,10 +132,10 @@ def test_a_choice_is_nearly_as_likely_as_the_beams_best(folder, monkeypatch):
         return {candidates[0][::-1]: 99.0} | rank(self, candidates, *others)
 
     monkeypatch.setattr(Consensus, "rank", backwards_first)
-    model = Captioner.load("models/scenes_chosen")
+    model = Captioner.load("models/scenes_likely")
     for caption, most in zip(model.caption(photos), best, strict=True):
-        assert caption.log_prob / (len(caption.words) + 1) >= most - LESS_LIKELY - 1e-4
-    monkeypatch.setattr("showtell.decoding.generator.LESS_LIKELY", 1e9)
+        assert caption.log_prob / (len(caption.words) + 1) >= most - 0.3 - 1e-4
+    model = Captioner.load("models/scenes_chosen")
     assert [c.words for c in model.caption(photos)] == [c.words[::-1] for c in beams]
 
 

@@ -35,6 +35,7 @@ IDLE = [
     (SMALL, "train.samples", [2, 3]),
     (SMALL, "decode.glimpse", ["argmax", "sample"]),
     (SMALL, "decode.rerank", [2, 3]),
+    (SMALL, "decode.less_likely", [0.2, 0.3]),
     (SMALL | {"train": {"optimizer": "rmsprop"}}, "train.beta2", [0.9, 0.8]),
     (SMALL | {"word_vectors": "a.txt"}, "network.scale_words", [True, False]),
     (XE_ONLY, "scst.rate", [0.1, 0.2]),

@@ -91,5 +91,5 @@ def test_each_setting_of_the_search_is_followed_or_refused():
     """Teach a new one to caption.py, or add it to `refuse_uncovered`."""
     followed = {"beam", "steps", "length_penalty", "no_repeat", "collapse_repeats", "allow_unknown"}
     followed |= {"glimpse"}
-    refused = {"constraints", "consensus", "rerank"}
+    refused = {"constraints", "consensus", "less_likely", "rerank"}
     assert Decode.model_fields.keys() - followed - refused == {"precision"}  # the pipeline's alone

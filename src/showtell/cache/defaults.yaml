@@ -24,7 +24,7 @@ Scst: {epochs: 0, patience: 5, batch: 10, beam: 5, steps: auto, rate: 5.0e-6, sc
 Constraints: {detector: null, most: 3, needed: 2, confidence: 0.5, ignore: [person]}
 Decode: {beam: 5, steps: auto, length_penalty: 0, collapse_repeats: false, allow_unknown: false,
   glimpse: expectation, precision: float32, constraints: null, consensus: 0, rerank: 0,
-  no_repeat: auto}
+  no_repeat: auto, less_likely: null}
 ReadyMade: {prompt: "", begin: "", temperature: 0, tiles: false, seed: 0, beam: 1, steps: 48,
   precision: float32}
 Own: {kind: null, source: null, options: {}}

@@ -10,7 +10,7 @@ from showtell.io.files import digest
 
 # By stage. Raise one, as in {"train.xe": 2}, when a change to its code makes earlier results wrong.
 REVISIONS: dict[str, int] = defaultdict(
-    lambda: 1, {"decode": 5, "generate.shard": 2, "nearest": 2, "neighbours": 2, "score": 2}
+    lambda: 1, {"decode": 4, "generate.shard": 2, "nearest": 2, "neighbours": 2, "score": 2}
 )
 FROZEN_DEFAULTS = read_settings(Path(__file__).with_name("defaults.yaml"))
 

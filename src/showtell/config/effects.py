@@ -28,6 +28,7 @@ def unread_by_model(model: Model, network: NetworkSettings | None, on_grid: bool
         unread = dict.fromkeys([*HARD_ATTENTION, "decode.glimpse"], reason) | unread
     if not (model.decode.consensus or model.weights):  # given weights may bring a consensus
         unread["decode.rerank"] = "it reorders the choice of `decode.consensus`, which is 0"
+        unread["decode.less_likely"] = "it limits the choice of `decode.consensus`, which is 0"
     return unread
 
 

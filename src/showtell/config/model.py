@@ -268,6 +268,8 @@ class Decode(Section):
     """Force detected objects into the caption."""
     consensus: Annotated[int, Field(ge=0, le=MAX_BEAM)] = 0
     """Draw this many captions beside the beam's, and choose among all by expected CIDEr."""
+    less_likely: Amount | None = None
+    """With `consensus`, how far a choice's log-probability a word may lie below the beam's best."""
     rerank: Whole = 0
     """With `consensus`, a SigLIP extractor's text tower then reorders this many of the best."""
 

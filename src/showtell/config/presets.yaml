@@ -199,7 +199,7 @@ models:
     extractor: siglip-fine
     train: {drop_rows: 0.6}
     scst: {epochs: 0}
-    decode: {beam: 12, consensus: 24}
+    decode: {beam: 12, consensus: 24, less_likely: 0.3}
 
   # A yardstick that trains nothing
   nearest: {extractor: dinov2-small, nearest: 32}

@@ -12,14 +12,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from showtell.datasets.words import EOS, PAD, UNK, Vocabulary, join
-from showtell.decoding.consensus import (
-    LESS_LIKELY,
-    NO_RERANKING,
-    SHORTLIST,
-    TEMPERATURE,
-    Consensus,
-    Words,
-)
+from showtell.decoding.consensus import NO_RERANKING, SHORTLIST, TEMPERATURE, Consensus, Words
 from showtell.decoding.options import Options
 from showtell.decoding.signals import Signals
 from showtell.errors import ShowtellError
@@ -235,7 +228,10 @@ class CaptionGenerator:
             return self._search(features, selector, beam=beam, n_best=top, explain=explain)
         beams = self._search(features, selector, beam=beam, n_best=beam)
         ranked = list(self._by_consensus(features, beams, required, needed))
-        chosen = [group[:top] for group in self._likely_first(features, beams, ranked)]
+        if self.settings.less_likely is not None:
+            ranked = list(self._only_likely(features, beams, ranked, self.settings.less_likely))
+        each = zip(ranked, beams, self._embeddings(features), strict=True)
+        chosen = [self._best_first(expected, found, photo)[:top] for expected, found, photo in each]
         return self.follow(features, chosen, explain)
 
     def _by_consensus(
@@ -263,26 +259,34 @@ class CaptionGenerator:
             candidates = [words for words in searched + sampled if allowed(words)]
             yield self.consensus.rank(candidates, sampled, near, allowed)
 
-    def _likely_first(
-        self, features: Features, beams: list[list[Hypothesis]], ranked: list[dict[Words, float]]
-    ) -> Iterator[list[list[int]]]:
-        """Those of each image's best that the network finds likely, and after them its beam."""
-        assert self.consensus
+    def _only_likely(
+        self,
+        features: Features,
+        beams: list[list[Hypothesis]],
+        ranked: list[dict[Words, float]],
+        margin: float,
+    ) -> Iterator[dict[Words, float]]:
+        """Those of each image's best that the network finds nearly as likely as its beam's pick."""
         shortlists = [
             [*map(self.with_end, islice(expected, SHORTLIST))] or [found[0].ids]
             for expected, found in zip(ranked, beams, strict=True)
         ]
         followed = self.follow(features, shortlists)
-        photos = self._embeddings(features)
-        for expected, shortlist, found, photo in zip(ranked, followed, beams, photos, strict=True):
-            least = _log_prob_a_word(found[0]) - LESS_LIKELY
+        for expected, shortlist, found in zip(ranked, followed, beams, strict=True):
+            least = _log_prob_a_word(found[0]) - margin
             likely = {self._words(each) for each in shortlist if _log_prob_a_word(each) >= least}
-            order = [words for words in expected if words in likely]
-            if self.tower and len(best := order[: self.settings.rerank]) > 1:
-                texts = self.tower([*map(join, best)])
-                order = self.consensus.reranked({w: expected[w] for w in order}, texts, photo)
-            searched = [self._words(hypothesis) for hypothesis in found]
-            yield [self.with_end(words) for words in dict.fromkeys(order + searched)]
+            yield {words: cider for words, cider in expected.items() if words in likely}
+
+    def _best_first(
+        self, expected: dict[Words, float], found: list[Hypothesis], photo: np.ndarray
+    ) -> list[list[int]]:
+        assert self.consensus
+        order = [*expected]
+        if self.tower and len(best := order[: self.settings.rerank]) > 1:
+            order = self.consensus.reranked(expected, self.tower([*map(join, best)]), photo)
+        # The rest of the beam comes last, as the search had it: cut off, or without a forced word.
+        searched = [self._words(hypothesis) for hypothesis in found]
+        return [self.with_end(words) for words in dict.fromkeys(order + searched)]
 
     def _embeddings(self, features: Features) -> np.ndarray:
         return embeddings(features[0], self.members[0].card.extractor.has_summary)

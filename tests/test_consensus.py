@@ -109,6 +109,16 @@ def test_the_pipeline_and_a_moved_folder_choose_alike_and_train_nothing(folder, 
         Captioner.load(tmp_path / "moved")
 
 
+def test_a_learnt_consensus_changes_the_reward_and_leaves_no_index(folder):
+    histories = []
+    for share in (0, 0.8):
+        folder.set(models={"taught": {"base": "tiny", "scst": {"epochs": 1, "neighbours": share}}})
+        build("model", model="taught")
+        histories.append(folder.read("models/scenes_taught/history.json"))
+    assert histories[0][-1]["reward"] != histories[1][-1]["reward"]
+    assert not [*Path("models/scenes_taught").glob("neighbours*")]
+
+
 def test_rows_dropped_in_self_critical_training_change_what_is_drawn(folder):
     rewards = []
     for share in (0, 0.8):

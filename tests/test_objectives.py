@@ -11,6 +11,7 @@ from support import random_images, tiny_net
 
 from showtell.config.model import Scst, Train
 from showtell.datasets.words import BOS, EOS, Vocabulary
+from showtell.decoding.consensus import RIDGE
 from showtell.hardware.devices import CPU
 from showtell.hardware.kernels import for_training, mixed_precision
 from showtell.metrics.cider import CiderD
@@ -229,3 +230,24 @@ def test_the_reward_is_pycocoevalcaps_cider_d_on_real_captions(data):
         references[one["image_id"]].append(one["caption"])
     captions = plain_tokens(one["caption"] for one in predictions)
     assert_reward_is_cider(captions, [*map(plain_tokens, references.values())])
+
+
+def test_the_neighbours_reward_is_their_weighted_cider_with_the_photos_own_left_out():
+    embeddings = np.array([[1, 0.1, 0], [0, 1, 0.3], [0.8, 0, 1]], np.float32)
+    beam = [VOCABULARY.encode(text.split()) for text in ("a cat sits", "dog runs", "cat on a dog")]
+    settings = Scst(reward_end=False, neighbours=0.75)
+    objective = SelfCritical(settings, 5, VOCABULARY, REFERENCES, embeddings=embeddings)
+    plain = SelfCritical(Scst(reward_end=False), 5, VOCABULARY, REFERENCES)
+    x, y, z = (np.array(plain.rewards(name, beam)) for name in "xyz")
+    own, *others = objective.consensus.embeddings.numpy()
+    system = np.vstack([np.transpose(others), RIDGE**0.5 * np.eye(2)])
+    weights = np.linalg.lstsq(system, np.append(own, [0, 0]), rcond=None)[0]
+    assert abs(weights).min() > 0.01
+    expected = 0.25 * x + 0.75 * (weights[0] * y + weights[1] * z)
+    assert objective.rewards("x", beam) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_lone_photo_gets_no_reward_from_neighbours():
+    alone = {"x": REFERENCES["x"]}
+    objective = SelfCritical(Scst(neighbours=1), 5, VOCABULARY, alone, embeddings=np.ones((1, 3)))
+    assert objective.rewards("x", [[4, 5, EOS]]) == [0]

@@ -178,7 +178,7 @@ def test_the_m2_of_2651fab_is_found_under_the_name_m2_frcnn():
 
 def test_the_frozen_defaults_stay_as_they_are_and_cover_every_setting():
     """Only add to the table, and then put its new digest here."""
-    assert digest(FROZEN_DEFAULTS) == "8fb84f40a59d175b"
+    assert digest(FROZEN_DEFAULTS) == "d06431dd7e4f7fdd"
     fields = [*Model.model_fields.values(), *Extractor.model_fields.values()]
     sections = {Extractor, *(s for field in fields for s in sections_in(field.annotation))}
     keyed = {

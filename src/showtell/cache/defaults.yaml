@@ -20,7 +20,7 @@ Train: {epochs: 100, patience: 5, select_by: cider, beam: 5, batch: 50, batching
   drop_rows: 0, no_repeat: auto}
 Scst: {epochs: 0, patience: 5, batch: 10, beam: 5, steps: auto, rate: 5.0e-6, schedule: constant,
   cross_entropy: 0, average: 0, reward_end: true, precision: auto, temperature: 0,
-  reward_documents: images, drop_rows: 0}
+  reward_documents: images, neighbours: 0, drop_rows: 0}
 Constraints: {detector: null, most: 3, needed: 2, confidence: 0.5, ignore: [person]}
 Decode: {beam: 5, steps: auto, length_penalty: 0, collapse_repeats: false, allow_unknown: false,
   glimpse: expectation, precision: float32, constraints: null, consensus: 0, rerank: 0,

@@ -226,6 +226,8 @@ class Scst(Section):
     """As in `train`."""
     drop_rows: Rate = 0
     """As in `train`."""
+    neighbours: Share = 0
+    """This share of the reward comes from the nearest other training photos' captions."""
     reward_end: bool = True
     """Count the end token in the reward, so that breaking off does not pay."""
     reward_documents: Literal["images", "captions"] = "images"

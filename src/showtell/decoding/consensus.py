@@ -70,18 +70,30 @@ class Consensus:
     def language(self, stated: str) -> str:
         return language_of([caption for group in self.captions for caption in group], stated)
 
-    def nearest(self, embeddings: np.ndarray) -> Iterator[Nearest]:
+    def nearest(self, embeddings: np.ndarray, left_out: int | None = None) -> Iterator[Nearest]:
         """Each photo's nearest training photos, weighted so that their mix best rebuilds it.
 
         This is ridge regression. Unlike a mean, it counts near-duplicates once, and subtracts
         what the photo does not show.
         """
         queries = normalize((torch.from_numpy(embeddings).float() - self.centre) @ self.projection)
-        best = (queries @ self.embeddings.T).topk(min(NEAREST, len(self.embeddings)))
+        similarities = queries @ self.embeddings.T
+        count = len(self.embeddings)
+        if left_out is not None:
+            similarities[:, left_out] = -torch.inf
+            count -= 1
+        best = similarities.topk(min(NEAREST, count))
         for cosines, photos in zip(best.values, best.indices, strict=True):
             near = self.embeddings[photos]
             weights = torch.linalg.solve(near @ near.T + RIDGE * torch.eye(len(near)), cosines)
             yield photos.tolist(), weights.numpy()
+
+    def by_the_others(self, photo: int, captions: Sequence[Sequence[str]]) -> list[float]:
+        """The CIDEr that captions of an indexed photo can expect, were its own not known."""
+        ((photos, weights),) = self.nearest(self.stored[photo, None].numpy(), left_out=photo)
+        if not photos:
+            return [0.0] * len(captions)
+        return self.cider.against(captions, mixed([*map(self._references, photos)], weights))
 
     def rank(
         self,

@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from showtell.datasets.items import photos_of_all
 from showtell.datasets.languages import training_language
 from showtell.datasets.separation import training_copies
 from showtell.io.files import atomic, read_json
-from showtell.io.progress import Progress
 from showtell.metrics.tokens import grouped_tokens
 from showtell.model_folder.folder import ModelFolder
-from showtell.model_folder.neighbours import Neighbours, embeddings
+from showtell.model_folder.neighbours import Neighbours, stored_embeddings
 from showtell.model_folder.trained_on import TrainedOn
 from showtell.vision.store import Store
 
@@ -36,9 +33,7 @@ def run(
         digests = store.digests_by_name()
         usable = {name for name in splits if name in store} - {*training_copies(splits, digests)}
         items = [i for i in images if i["split"] == "train" and i["name"] in usable]
-        found = np.empty((len(items), store.width), np.float16)
-        for place, item in enumerate(Progress("indexing", len(items), "images").over(items)):
-            found[place] = embeddings([store.read_item(item["name"])], store.extractor.has_summary)
+        found = stored_embeddings(store, [item["name"] for item in items])
     groups = [item["captions"][:most] for item in items]
     tokens = grouped_tokens(groups, training_language(images, language), tokenized)
     with atomic(out) as draft:

@@ -9,8 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from showtell.config.model import Scst, Train
+from showtell.datasets.items import most_photos
 from showtell.datasets.words import EOS, SPECIALS, UNK, Vocabulary
+from showtell.decoding.consensus import Consensus
 from showtell.metrics.cider import CiderD
+from showtell.model_folder.neighbours import Neighbours
 from showtell.nets.protocol import Captions, Images, TeacherForced, Trainable
 from showtell.search.beam import Selector, TopK, beam_search
 from showtell.search.sampling import Sampler
@@ -121,7 +124,9 @@ class SelfCritical(nn.Module):
         vocabulary: Vocabulary,
         references: dict[str, list[str]],
         as_scored: Callable[[Sequence[str]], Sequence[str]] = list,
+        embeddings: np.ndarray | None = None,
     ) -> None:
+        """`embeddings` are those of the images of `references`, for `settings.neighbours`."""
         super().__init__()
         self.settings = settings
         self.steps = steps
@@ -132,6 +137,13 @@ class SelfCritical(nn.Module):
         if settings.reward_documents == "captions":
             documents = ([caption] for captions in documents for caption in captions)
         self.cider = CiderD(documents)
+        self.consensus = None
+        if embeddings is not None:
+            texts = [[*map(" ".join, self._references(name))] for name in references]
+            self.consensus = Consensus(
+                Neighbours(embeddings, texts), photos=most_photos(references)
+            )
+            self.places = {name: place for place, name in enumerate(references)}
 
     def _references(self, name: str) -> list[list[str]]:
         end = [SPECIALS[EOS]] if self.settings.reward_end else []
@@ -140,7 +152,12 @@ class SelfCritical(nn.Module):
     def rewards(self, name: str, beam: Sequence[list[int]]) -> list[float]:
         counted = ([i for i in ids if i != EOS or self.settings.reward_end] for ids in beam)
         captions = [self.as_scored(self.vocabulary.decode(ids)) for ids in counted]
-        return self.cider.scores(captions, self._references(name))
+        own = self.cider.scores(captions, self._references(name))
+        if not self.consensus:
+            return own
+        others = self.consensus.by_the_others(self.places[name], captions)
+        share = self.settings.neighbours
+        return [(1 - share) * a + share * b for a, b in zip(own, others, strict=True)]
 
     def forward(self, net: Trainable, batch: Batch) -> Outcome:
         device = batch.images.mask.device

@@ -17,6 +17,7 @@ from showtell.metrics.bleu import bleu, bleu_counts
 from showtell.metrics.cider import CiderD
 from showtell.metrics.tokens import as_scored
 from showtell.model_folder.folder import Card
+from showtell.model_folder.neighbours import stored_embeddings
 from showtell.nets.protocol import Captions, Images, Trainable, check_steps
 from showtell.search.beam import Hypothesis, beam_search
 from showtell.search.sizing import Shape, images_at_once
@@ -64,12 +65,17 @@ def self_critical(net: Trainable, card: Card, corpus: Corpus, store: Store) -> P
     settings = card.settings.scst
     check_steps(net, steps := card.steps(settings.steps), "scst.steps")
     references = {name: corpus.references[name] for name in corpus.images}
+    embeddings = None
+    if settings.neighbours:
+        references = {name: references[name] for name in _present(corpus.images, store, "train")}
+        embeddings = stored_embeddings(store, [*references])
     batcher = Batcher(corpus, store, "whole", settings.batch, card.settings.seed)
     scored = partial(as_scored, language=corpus.language, wording=corpus.wording)
+    vocabulary = Vocabulary(corpus.words)
     descent = Train(rate=settings.rate, schedule=settings.schedule)
     return Phase(
         stage="scst",
-        objective=SelfCritical(settings, steps, Vocabulary(corpus.words), references, scored),
+        objective=SelfCritical(settings, steps, vocabulary, references, scored, embeddings),
         batcher=batcher,
         load=_loader(net, corpus, store, copies=1 if settings.cross_entropy else 0),
         optimizer=make_optimizer(net, descent),

@@ -176,6 +176,20 @@ def test_photos_can_be_dropped_and_pasted(page, url, photos):
     assert page.texts(".caption") == [rows_of(url, [Path("a.png")])[0]["caption"]] * 2
 
 
+def test_a_clicked_word_stays_lit_when_the_window_loses_the_focus(page, url, photos):
+    pick(page.visit(url, 360), photos)
+    word = page.all(".word")[1]
+    page.js("arguments[0].scrollIntoView({block: 'center'})", word)
+    word.click()
+    wait_for(lambda: page.all(".word.on") == [word])
+    page.js("onblur = () => window.lit = !document.querySelector('.shade').hidden")
+    first = page.driver.current_window_handle
+    page.driver.switch_to.new_window("tab")
+    page.driver.close()
+    page.driver.switch_to.window(first)
+    assert page.js("return window.lit") is True
+
+
 def luminance(colour):
     """As WCAG defines it."""
     parts = np.array(re.findall(r"[\d.]+", colour)[:3], float) / 255
@@ -190,8 +204,8 @@ def test_it_fits_a_phone_and_can_be_read_in_the_dark(page, url, photos):
     for button in page.all("button"):
         page.focus(button)
         assert page.is_uncovered(button)
-    page.all(".word")[1].click()
-    assert len(page.all(".shade")) == 1
+    page.focus(page.all(".word")[1])  # so that a marked word is among the colours
+    assert len(page.all(".word.on")) == 1
 
     colours = """return arguments[0].map(element => {
         let behind = element;

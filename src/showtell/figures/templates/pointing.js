@@ -9,9 +9,13 @@ function show(card, word) {
     label.querySelector("output").textContent = gate ? `: ${gate}` : "";
   });
 }
+// Not `:focus`, which matches nothing while another window or a browser's panel is in front.
+function chosenWord(card) {
+  return [...card.querySelectorAll(".word")].find(word => word === document.activeElement);
+}
 function showWhenPointedAt(word) {
   const card = word.closest(".example");
   // Not mouseenter, which a resting mouse gets too when the keyboard scrolls the page.
   for (const type of ["mousemove", "focus"]) word.addEventListener(type, () => show(card, word));
-  for (const type of ["mouseleave", "blur"]) word.addEventListener(type, () => show(card, card.querySelector(".word:focus")));
+  for (const type of ["mouseleave", "blur"]) word.addEventListener(type, () => show(card, chosenWord(card)));
 }

@@ -34,7 +34,7 @@ models:
     begin: A
     decode: {precision: bfloat16}
   nearest: {extractor: siglip-fine}
-  m2-best: {decode: {rerank: 5, less_likely: null}}
+  m2-best: {extractor: siglip-fine, decode: {rerank: 5, less_likely: null}}
   student:
     base: m2-best
     init_from: models/flickr8k_m2-best

@@ -69,6 +69,7 @@ extractors:
   dinov2-fine: {base: dinov2-small, grid: 8}
   siglip-base: {base: dinov2-small, backbone: google/siglip-base-patch16-224}
   siglip-fine: {base: siglip-base, grid: 7}
+  siglip2-fine: {base: siglip-fine, backbone: google/siglip2-base-patch16-224}
   vg: {detector: vg}
   frcnn: {detector: frcnn}
   detectron2: {detector: detectron2, python: .conda/detectron2/bin/python}
@@ -191,12 +192,12 @@ models:
   m2-siglip: {base: m2-small, extractor: siglip-base}
   m2-fast:
     base: m2-small
-    extractor: siglip-fine
+    extractor: siglip2-fine
     train: {drop_rows: 0.6}
     scst: {drop_rows: 0.6}
   m2-best:
     base: m2-small
-    extractor: siglip-fine
+    extractor: siglip2-fine
     train: {drop_rows: 0.6}
     scst: {epochs: 0}
     decode: {beam: 12, consensus: 24, less_likely: 0.3}

@@ -12,7 +12,11 @@ from showtell.pretrained.locate import is_hub_name
 
 CARD = "README.md"
 # From the cards of the presets' backbones, so that their export needs no network.
-KNOWN = {"facebook/dinov2-small": "apache-2.0", "google/siglip-base-patch16-224": "apache-2.0"}
+KNOWN = {
+    "facebook/dinov2-small": "apache-2.0",
+    "google/siglip-base-patch16-224": "apache-2.0",
+    "google/siglip2-base-patch16-224": "apache-2.0",
+}
 
 
 def licence_of(weights: Path, source: str, commit: str | None) -> str | None:

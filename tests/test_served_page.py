@@ -205,7 +205,7 @@ def test_it_fits_a_phone_and_can_be_read_in_the_dark(page, url, photos):
         page.focus(button)
         assert page.is_uncovered(button)
     page.focus(page.all(".word")[1])  # so that a marked word is among the colours
-    assert len(page.all(".word.on")) == 1
+    assert len(page.all(".shade")) == 1
 
     colours = """return arguments[0].map(element => {
         let behind = element;
